@@ -1,0 +1,1 @@
+"""Fast, exact point-cloud ops and indoor segmentation for PyTorch Lightning."""
