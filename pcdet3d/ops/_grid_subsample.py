@@ -1,0 +1,78 @@
+from typing import Any, NamedTuple
+
+import torch
+from torch import Tensor
+
+from pcdet3d.ops._group import group
+from pcdet3d.ops._library import native
+
+_grid_subsample = native.grid_subsample.default
+
+
+class Subsampled(NamedTuple):
+    """One row for each of M occupied cells, in the order of their (x, y, z).
+
+    `points` `(M, 3)` and `features` `(M, C)` are means, and `labels` `(M,)` the commonest, the
+    lowest among equals. `cells` `(N,)` is each input point's row, or -1 if it is not finite.
+    """
+
+    points: Tensor
+    features: Tensor | None
+    labels: Tensor | None
+    cells: Tensor
+
+
+def grid_subsample(
+    points: Tensor, cell_size: float, features: Tensor | None = None, labels: Tensor | None = None
+) -> Subsampled:
+    """Merge the points of each cell of a grid that starts at the cloud's minimum corner.
+
+    The size of the result depends on the values, so this op takes one cloud and waits for the
+    device.
+
+    Args:
+        points: `(N, 3)`.
+        cell_size: The edge of a cell.
+        features: `(N, C)`, floating.
+        labels: `(N,)`, integers.
+    """
+    if labels is not None and not labels.is_floating_point():
+        labels = labels.long()
+    given = points.new_empty(points.shape[0], 0) if features is None else features
+    centers, means, majority, cells = _grid_subsample(points, cell_size, given, labels)
+    return Subsampled(
+        centers, None if features is None else means, None if labels is None else majority, cells
+    )
+
+
+@torch.library.register_fake(_grid_subsample)
+def _fake(
+    points: Tensor, cell_size: float, features: Tensor, labels: Tensor | None
+) -> tuple[Tensor, ...]:
+    count = torch.library.get_ctx().new_dynamic_size()
+    return (
+        points.new_empty(count, 3),
+        features.new_empty(count, features.shape[1]),
+        points.new_empty(0 if labels is None else count, dtype=torch.int64),
+        points.new_empty(points.shape[0], dtype=torch.int64),
+    )
+
+
+def _save(ctx: Any, inputs: tuple[Any, ...], output: tuple[Tensor, ...]) -> None:
+    ctx.save_for_backward(output[3])
+
+
+def _backward(
+    ctx: Any, grad_points: Tensor, grad_features: Tensor, *_: Tensor
+) -> tuple[Tensor | None, ...]:
+    (cells,) = ctx.saved_tensors
+    sizes = cells.new_zeros(grad_points.shape[0] + 1)
+    sizes = sizes.index_add(0, cells + 1, torch.ones_like(cells))[1:, None]
+
+    def spread(grad: Tensor) -> Tensor:
+        return group((grad / sizes)[None], cells[None])[0]
+
+    return spread(grad_points), None, spread(grad_features), None
+
+
+torch.library.register_autograd(_grid_subsample, _backward, setup_context=_save)

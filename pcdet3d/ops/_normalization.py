@@ -1,0 +1,46 @@
+"""The batch-norm bookkeeping that the fused ops share."""
+
+from collections.abc import Callable
+from typing import NamedTuple
+
+import torch
+from torch import Tensor
+
+
+class Normalization(NamedTuple):
+    """A batch norm, as in `torch.nn.functional.batch_norm`, and the leaky ReLU after it.
+
+    The tensors are `(C,)`. In training, the batch's own statistics are used and the running ones
+    updated in place. A `negative_slope` of 0 is a ReLU, and 1 is no activation.
+    """
+
+    weight: Tensor
+    bias: Tensor
+    running_mean: Tensor
+    running_var: Tensor
+    training: bool = False
+    momentum: float = 0.1
+    eps: float = 1e-5
+    negative_slope: float = 1.0
+
+
+def kernel_arguments(
+    norm: Normalization, batch_moments: Callable[[], Tensor]
+) -> tuple[Tensor, Tensor, Tensor, Tensor, float, float, Tensor | None]:
+    """Weight, bias, mean, variance, eps, slope and, in training, the size of the batch.
+
+    `batch_moments` gives the count, mean and biased variance `(3, C)`; only training calls it.
+    """
+    count, mean, variance = None, norm.running_mean, norm.running_var
+    if norm.training:
+        with torch.no_grad():
+            count, mean, variance = batch_moments().unbind()
+            unbiased = variance * count / (count - 1).clamp_min(1)
+            norm.running_mean.lerp_(mean.to(norm.running_mean.dtype), norm.momentum)
+            norm.running_var.lerp_(unbiased.to(norm.running_var.dtype), norm.momentum)
+    return norm.weight, norm.bias, mean, variance, norm.eps, norm.negative_slope, count
+
+
+def gradient_averages(sums: Tensor, count: Tensor | None) -> Tensor:
+    """What batch statistics take from each value's gradient, given the `sums` `(2, C)`."""
+    return torch.zeros_like(sums) if count is None else sums / count.clamp_min(1)
