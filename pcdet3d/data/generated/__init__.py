@@ -8,7 +8,7 @@ from pcdet3d.data.generated.scanner import GeneratedRoom, scan
 __all__ = ["GeneratedRoom", "generate_room"]
 
 
-def generate_room(seed: int, density: float = 1000.0) -> GeneratedRoom:
+def generate_room(seed: int, density: float = 850.0) -> GeneratedRoom:
     """Generate an office, a meeting room or a corridor, with the 13 classes of S3DIS.
 
     The seed alone decides the room; `density`, in points per square metre of visible surface,

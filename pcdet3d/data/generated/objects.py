@@ -8,13 +8,13 @@ from numpy.random import Generator
 from pcdet3d.data.generated.scene import Part, Span
 
 # Ranges of hue, saturation and value. Classes share them, so colour alone settles nothing.
-PAINT = ((0.06, 0.2), (0.0, 0.18), (0.62, 0.9))
+PAINT = ((0.08, 0.17), (0.04, 0.2), (0.6, 0.86))
 WOOD = ((0.06, 0.12), (0.3, 0.65), (0.4, 0.85))
 CARPET = ((0.05, 0.6), (0.0, 0.25), (0.25, 0.7))
 DARK = ((0.0, 1.0), (0.0, 0.3), (0.08, 0.3))
 DYED = ((-0.4, 0.35), (0.15, 0.7), (0.25, 0.75))
-WHITE = ((0.3, 0.7), (0.0, 0.06), (0.78, 1.0))
-SKY = ((0.45, 0.62), (0.05, 0.3), (0.45, 1.0))
+WHITE = ((0.45, 0.7), (0.0, 0.06), (0.82, 1.0))
+SKY = ((0.45, 0.62), (0.1, 0.3), (0.6, 1.15))
 ANY = (PAINT, WOOD, CARPET, DARK, DARK, DYED, WHITE)
 
 
@@ -46,8 +46,8 @@ def _lining(width: float, y: Span, z: Span, paint: np.ndarray) -> list[Part]:
 
 def door(rng: Generator, width: float) -> list[Part]:
     """A framed opening whose leaf is shut, or swung into the room at either side."""
-    height, recess = rng.uniform(2.0, 2.15), rng.uniform(0.07, 0.18)
-    leaf, frame = color(rng, WOOD, WOOD, WOOD, WOOD, CARPET), color(rng, WOOD, PAINT, CARPET)
+    height, recess = rng.uniform(2.0, 2.1), rng.uniform(0.07, 0.18)
+    leaf, frame = color(rng, *[WOOD] * 6, CARPET), color(rng, WOOD, WOOD, PAINT, CARPET)
     x, z = _around(0, width - 0.14), (0.01, height)
     parts = [Part(x, (-0.01, 0.8), z, None), *_lining(width - 0.14, (-recess, 0), z, frame)]
     parts += [Part(_around(side, 0.07), (0, 0.02), z, frame) for side in _around(0, width - 0.07)]
@@ -60,7 +60,7 @@ def door(rng: Generator, width: float) -> list[Part]:
 def window(rng: Generator, width: float, top: float) -> list[Part]:
     """A recess with a sill, mullions and a pane or blind."""
     x, z, recess = _around(0, width), (rng.uniform(0.75, 1.05), top), rng.uniform(0.08, 0.22)
-    frame, pane = color(rng, PAINT, DARK, CARPET), color(rng, SKY, SKY, SKY, SKY, CARPET)
+    frame, pane = color(rng, PAINT, DARK, CARPET), color(rng, SKY)
     parts = [Part(x, (-0.01, 0.05), z, None), Part(x, (-recess, -recess), z, pane)]
     parts += [Part(x, (-recess, 0), (z[0], z[0]), frame), *_lining(width, (-recess, 0), z, frame)]
     bars = np.linspace(*x, rng.integers(2, 5))[1:-1]
@@ -69,8 +69,8 @@ def window(rng: Generator, width: float, top: float) -> list[Part]:
 
 def board(rng: Generator, width: float) -> list[Part]:
     """A whiteboard with a rim and a pen tray."""
-    low, high, rim = rng.uniform(0.85, 1.0), rng.uniform(1.95, 2.2), color(rng, PAINT, CARPET)
-    parts = block(width - 0.06, rng.uniform(0.025, 0.045), (low, high), color(rng, WHITE))
+    low, high, rim = rng.uniform(0.85, 1.0), rng.uniform(1.95, 2.2), color(rng, CARPET, DARK)
+    parts = block(width - 0.06, rng.uniform(0.03, 0.05), (low, high), color(rng, WHITE))
     sides = _around(0, width - 0.03)
     parts += [Part(_around(side, 0.03), (0, 0.05), (low, high), rim) for side in sides]
     parts += block(width, 0.05, (high, high + 0.03), rim)
@@ -111,9 +111,10 @@ def sofa(rng: Generator, width: float) -> list[Part]:
     """An upholstered seat with a thick back and arms."""
     depth, seat, arm = rng.uniform(0.75, 0.92), rng.uniform(0.38, 0.46), rng.uniform(0.14, 0.22)
     x, cover = _around(0, width - 2 * arm), color(rng, DYED, DYED, DARK, CARPET)
-    parts = [Part(x, (0.2, depth), (0.04, seat), cover, 0.1)]
-    parts.append(Part(x, (0.06, 0.3), (0.04, rng.uniform(0.75, 0.92)), cover, 0.1, lean=-0.12))
-    z, sides = (0.04, seat + rng.uniform(0.14, 0.22)), _around(0, width - arm)
+    parts = [Part(x, (0.2, depth), (0, seat), cover, 0.1)]
+    parts.append(Part(x, (0.06, 0.3), (0, rng.uniform(0.75, 0.92)), cover, 0.1, lean=-0.12))
+    parts.append(Part(x, (-0.001, 0.2), (-0.001, 0.72), None))  # the gap behind it is unseen
+    z, sides = (0, seat + rng.uniform(0.14, 0.22)), _around(0, width - arm)
     return parts + [Part(_around(side, arm), (0, depth), z, cover, 0.3) for side in sides]
 
 
@@ -144,7 +145,7 @@ def heap(rng: Generator, size: float) -> list[Part]:
     """A pile of boxes, bags, bins or papers, each at most `size` across."""
     parts, level = [], 0.0
     for _ in range(rng.integers(1, 3)):
-        width, depth, height = size * rng.uniform((0.45, 0.45, 0.15), 1)
+        width, depth, height = size * rng.uniform((0.5, 0.5, 0.2), 1)
         x, y, z = _around(0, width), _around(0, depth), (level, level + height)
         parts.append(
             Part(x, y, z, color(rng, *ANY), rng.choice([0, 0, 0.5, 1]), rng.normal(0, 0.1))

@@ -61,7 +61,7 @@ class _Scanner:
         sign = (2 * sign - 1).astype(np.float32)
         axes, normal = self.solids["axes"][solid], self.to_cube[solid, axis] * sign[:, None]
         area = 4 * np.abs(np.linalg.det(axes)) * np.linalg.norm(normal, axis=1)
-        normal /= np.linalg.norm(normal, axis=1, keepdims=True)
+        normal = normal / np.linalg.norm(normal, axis=1, keepdims=True)
         middle = self.solids["center"][solid] + self.solids["axes"][solid, :, axis] * sign[:, None]
         facing = ((stations[:, None] - middle) * normal).sum(axis=2).max(axis=0) > 0
         seen = facing & ~self.solids["void"][solid]
@@ -70,7 +70,7 @@ class _Scanner:
         self.coverage, self.light = _Field(rng, 1.6), _Field(rng, 3.0, channels=4)
         self.grain = _Field(rng, 0.25, channels=4)
         self.noise = rng.uniform(0.001, 0.005)
-        self.exposure = np.float32(255 * rng.uniform(0.8, 1.05) * rng.normal(1, 0.02, (3, 1)))
+        self.exposure = np.float32(255 * rng.uniform(0.85, 1.05) * rng.normal(1, 0.02, (3, 1)))
 
     def sweep(self, density: float) -> GeneratedRoom:
         rng = self.rng
@@ -87,7 +87,7 @@ class _Scanner:
         rough = np.where(labels >= Label.TABLE, np.float32(1), np.float32(0.3))
         rough[labels == Label.BOARD] = 0.3
         # Light comes from above, and fades towards the floor.
-        shade = 0.76 + 0.14 * normals[2] + 0.07 * np.minimum(points[2], 1.6) + 0.06 * light[3]
+        shade = 0.83 + 0.16 * normals[2] + 0.07 * np.minimum(points[2], 1.6) + 0.06 * light[3]
         shade *= 1 + 0.08 * rough * grain[3] + 0.025 * jitter[0]
         albedo = self.solids["color"].T.take(solid, 1)
         colors = self.exposure * (albedo * shade * (1 + 0.015 * light[:3]) + 0.01 * grain[:3])
