@@ -1,0 +1,1 @@
+"""Speed of pcdet3d beside its alternatives: `python -m benchmarks.ops --help`."""
