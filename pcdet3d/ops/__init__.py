@@ -6,6 +6,7 @@ conventions, and `pcdet3d.ops.reference` the same ops in plain torch.
 
 from pcdet3d.ops._ball_query import Ball, ball_query
 from pcdet3d.ops._batch_norm import batch_norm
+from pcdet3d.ops._boxes import box_iou, points_in_boxes
 from pcdet3d.ops._edge_attention import edge_attention
 from pcdet3d.ops._furthest_point_sample import furthest_point_sample
 from pcdet3d.ops._grid_subsample import Subsampled, grid_subsample
@@ -13,6 +14,7 @@ from pcdet3d.ops._group import group
 from pcdet3d.ops._invert_indices import Inverse, invert_indices
 from pcdet3d.ops._knn import Neighbors, knn, three_nn
 from pcdet3d.ops._neighbor_max import neighbor_max
+from pcdet3d.ops._nms import nms
 from pcdet3d.ops._normalization import Normalization
 from pcdet3d.ops._spatial_order import spatial_order
 from pcdet3d.ops._three_interpolate import three_interpolate
@@ -25,6 +27,7 @@ __all__ = [
     "Subsampled",
     "ball_query",
     "batch_norm",
+    "box_iou",
     "edge_attention",
     "furthest_point_sample",
     "grid_subsample",
@@ -32,6 +35,8 @@ __all__ = [
     "invert_indices",
     "knn",
     "neighbor_max",
+    "nms",
+    "points_in_boxes",
     "spatial_order",
     "three_interpolate",
     "three_nn",

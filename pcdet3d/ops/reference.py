@@ -7,7 +7,7 @@ import torch
 import torch.nn.functional as F
 from torch import Tensor
 
-from pcdet3d.ops import Ball, Inverse, Neighbors, Normalization, Subsampled
+from pcdet3d.ops import Ball, Inverse, Neighbors, Normalization, Subsampled, box_iou
 from pcdet3d.ops._dtypes import compute_dtype
 
 
@@ -171,3 +171,18 @@ def grid_subsample(
         None if labels is None else majority(labels),
         cells.new_full(finite.shape, -1).index_put((finite,), cells),
     )
+
+
+def nms(
+    boxes: Tensor, scores: Tensor, iou_threshold: float, *, labels: Tensor | None = None
+) -> Tensor:
+    suppresses = box_iou(boxes, boxes) > iou_threshold
+    if labels is not None:
+        suppresses &= labels[:, :, None] == labels[:, None]
+    remaining = boxes.isfinite().all(-1) & (scores > -torch.inf)
+    keep = torch.zeros_like(remaining)
+    scenes = torch.arange(len(boxes), device=boxes.device)
+    for best in scores.argsort(dim=1, descending=True, stable=True).T:
+        keep[scenes, best] = remaining[scenes, best]
+        remaining &= ~(suppresses[scenes, best] & keep[scenes, best, None])
+    return keep

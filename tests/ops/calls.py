@@ -91,3 +91,24 @@ def edge_attention(points, features):
 @_call
 def grid_subsample(points, features):
     return ops.grid_subsample(points[0], 0.3, features[0], (features[0, :, 0] > 0).long())
+
+
+def _boxes(points, features):
+    return torch.cat([points, features[..., :3].sigmoid()], 2)[:, :8]
+
+
+@_call
+def box_iou(points, features):
+    return ops.box_iou(_boxes(points, features), _boxes(points.sin(), -features))
+
+
+@_call
+def points_in_boxes(points, features):
+    return ops.points_in_boxes(points, _boxes(points, features))
+
+
+@_call
+def nms(points, features):
+    return ops.nms(
+        _boxes(points, features), features[:, :8, 3], 0.01, labels=(points[:, :8, 0] > 0.3).long()
+    )

@@ -142,3 +142,8 @@ def normalization(channels, dtype=torch.float32, **settings):
     weight, bias, mean, deviation = (randn(channels, dtype=dtype, seed=seed) for seed in range(4))
     parameters = weight.requires_grad_(), bias.requires_grad_()
     return Normalization(*parameters, mean, deviation.square() + 0.5, **settings)
+
+
+def random_boxes(batch, count, dtype=torch.float32, kind="uniform", seed=0):
+    """Boxes `(batch, count, 6)` whose centres and sizes are both clouds of that kind."""
+    return torch.cat([cloud(kind, batch, count, dtype, seed + part) for part in range(2)], 2)

@@ -82,6 +82,7 @@ def test_fake_kernels_give_the_real_dtypes(dtype):
         "batch_norm",
         "edge_attention",
         "grid_subsample",
+        "box_iou",
     ],
 )
 def test_gradcheck(device, name):
