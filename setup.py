@@ -1,10 +1,14 @@
 """Compiles csrc against PyTorch's stable ABI; pyproject.toml has everything else."""
 
 import platform
+import sys
 from pathlib import Path
 
 from setuptools import Extension, setup
-from torch.utils.cpp_extension import BuildExtension, CppExtension
+from torch.utils.cpp_extension import BuildExtension, CppExtension, include_paths, library_paths
+
+sys.path.insert(0, str(Path(__file__).parent))  # pip does not put the checkout on the path
+import setup_cuda
 
 CSRC = Path("csrc")
 # Without contraction into FMA, every back end rounds distances alike.
@@ -15,6 +19,8 @@ SIMD_LEVELS: dict[str, list[str]] = {"baseline": []}
 if platform.machine() == "x86_64":
     SIMD_LEVELS["avx2"] = ["-mavx2", "-mfma", "-mf16c"]
     SIMD_LEVELS["avx512"] = SIMD_LEVELS["avx2"] + [f"-mavx512{s}" for s in ("f", "bw", "dq", "vl")]
+
+CUDA_PLAN = setup_cuda.make_plan()
 
 
 def files(pattern: str) -> list[str]:
@@ -34,9 +40,18 @@ def cpu_library(level: str) -> Extension:
 
 
 class BuildLibraries(BuildExtension):
-    """Gives each library its own object files, since they share their sources."""
+    def run(self) -> None:
+        folder = Path(self.get_ext_fullpath(self.extensions[0].name)).parent
+        for stale in folder.glob("_cuda.*"):
+            stale.unlink()
+        if CUDA_PLAN:
+            flags = [OLDEST_TORCH, *(f"-I{path}" for path in (CSRC, *include_paths()))]
+            scratch = Path(self.build_temp, "cuda")
+            setup_cuda.build(CUDA_PLAN, files("*_cuda.cu"), flags, library_paths(), scratch, folder)
+        super().run()
 
     def build_extension(self, extension: Extension) -> None:
+        """Gives each library its own object files, since they share their sources."""
         shared = self.build_temp
         self.build_temp = str(Path(shared, extension.name))
         super().build_extension(extension)
@@ -45,6 +60,7 @@ class BuildLibraries(BuildExtension):
 
 setup(
     ext_modules=[cpu_library(level) for level in SIMD_LEVELS],
+    setup_requires=CUDA_PLAN.requirements if CUDA_PLAN else [],
     cmdclass={"build_ext": BuildLibraries},
     options={"bdist_wheel": {"py_limited_api": "cp311"}},
 )

@@ -1,5 +1,6 @@
 #include <vector>
 
+#include "common/cpu/parallel.h"
 #include "nms/nms.h"
 
 namespace pcdet3d {
@@ -28,12 +29,10 @@ void nms_kernel(const Tensor& boxes, const OptionalTensor& labels, double iou_th
   bool* all_keep = output<bool>(keep);
   dispatch_real(boxes, [&]<class T>() {
     const auto* all_boxes = input<CenteredBox<T>>(boxes);
-    torch::stable::parallel_for(0, boxes.size(0), 1, [&](int64_t begin, int64_t end) {
-      for (int64_t scene = begin; scene < end; ++scene) {
-        const int64_t first = scene * num_boxes;
-        suppress<T>(all_boxes + first, all_labels ? all_labels + first : nullptr, num_boxes,
-                    iou_threshold, all_keep + first);
-      }
+    parallel_tasks(boxes.size(0), [&](int64_t scene) {
+      const int64_t first = scene * num_boxes;
+      suppress<T>(all_boxes + first, all_labels ? all_labels + first : nullptr, num_boxes,
+                  iou_threshold, all_keep + first);
     });
   });
 }
