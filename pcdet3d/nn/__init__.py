@@ -1,0 +1,19 @@
+"""Layers on channels-last point features."""
+
+from pcdet3d.nn.lfau import LFAU, GraphAttention
+from pcdet3d.nn.mffm import MFFM
+from pcdet3d.nn.pointwise import BatchNorm, Pointwise
+from pcdet3d.nn.pyramid import Level, Pyramid, build_pyramid
+from pcdet3d.nn.randla import RandLABlock
+
+__all__ = [
+    "LFAU",
+    "MFFM",
+    "BatchNorm",
+    "GraphAttention",
+    "Level",
+    "Pointwise",
+    "Pyramid",
+    "RandLABlock",
+    "build_pyramid",
+]
