@@ -1,0 +1,138 @@
+"""Runs each contender in a process of its own.
+
+No library then meets another's spinning threads or warmed-up allocator, and one that crashes or
+turns quadratic costs a cell of the table and not the run.
+"""
+
+import math
+import multiprocessing
+import os
+import signal
+from collections.abc import Callable, Collection
+from contextlib import suppress
+from dataclasses import dataclass
+from multiprocessing.connection import Connection
+
+import numpy as np
+import torch
+
+from benchmarks.ops.contest import COPY, OURS, PEERS, Case, Contender
+from benchmarks.ops.suites import OPS
+from benchmarks.timing import measure
+
+_BRUTE_FORCE_PAIRS = {"cpu": 2e8, "cuda": 2e11}
+_SHORTEST_LIMIT = {"cpu": 1.0, "cuda": 60.0}  # a first CUDA call may compile its kernel
+_LONGEST_LIMIT = 120.0
+_ONE_CALL_SECONDS = 1.0  # a call this long is not repeated
+_AUTOGRAD = "torch.fx.experimental.symbolic_shapes"  # a first backward pass would import it
+_HOPELESS = 3  # times the fastest peer's time: no other setting makes up for that
+
+
+@dataclass(frozen=True)
+class Result:
+    """A contender's best setting, or why there is none."""
+
+    seconds: float | None = None
+    setting: str = ""
+    calls: int = 0
+    agrees: bool | None = None
+    stopped_after: float | None = None
+    left_out: str | None = None
+    error: str | None = None
+
+
+@dataclass(frozen=True)
+class Runner:
+    """`budget` is the seconds for which a setting is repeated. A peer's call is stopped once it
+    has taken `patience` times as long as pcdet3d's, or twice as long as the fastest peer's."""
+
+    peers: Collection[str]
+    device: str
+    threads: int
+    budget: float
+    patience: float
+
+    def __post_init__(self) -> None:
+        os.environ["OMP_NUM_THREADS"] = str(self.threads)  # for peers with their own OpenMP
+        # Importing a peer may start CUDA, which does not survive a fork.
+        modules = [__name__, *(PEERS[name].module for name in self.peers)]
+        modules = modules if self.device == "cpu" else []
+        multiprocessing.set_forkserver_preload([_AUTOGRAD, *modules])
+
+    def run(self, case: Case, clouds: np.ndarray) -> dict[str, Result]:
+        op = OPS[case.op]
+        results: dict[str, Result] = {}
+        fastest_peer, limit = math.inf, _LONGEST_LIMIT
+        for name, contender in op.contenders.items():
+            if name not in (OURS, COPY, *self.peers):
+                continue
+            pairs = case.batch * op.pairs(case)
+            if name in op.brute_force and pairs > _BRUTE_FORCE_PAIRS[self.device]:
+                results[name] = Result(left_out="brute force")
+                continue
+            result = results[name] = self.run_one(case, clouds, contender, limit, fastest_peer)
+            if result.seconds and name == OURS:
+                limit = min(limit, self.patience * result.seconds)
+            elif result.seconds and result.agrees:
+                fastest_peer = min(fastest_peer, result.seconds)
+                limit = min(limit, 2 * fastest_peer)
+        return results
+
+    def run_one(
+        self, case: Case, clouds: np.ndarray, contender: Contender, limit: float, rival: float
+    ) -> Result:
+        limit = max(limit, _SHORTEST_LIMIT[self.device])
+        context = multiprocessing.get_context("forkserver")
+        receiver, sender = context.Pipe(duplex=False)
+        arguments = (sender, case, clouds, contender, limit, rival)
+        process = context.Process(target=self._contend, args=arguments, daemon=True)
+        process.start()
+        sender.close()
+        best = None
+        with receiver, suppress(EOFError):
+            while True:
+                best = receiver.recv()
+        process.join()
+        if best is not None:
+            return best
+        if process.exitcode == -signal.SIGALRM:
+            return Result(stopped_after=limit)
+        return Result(error=f"crashed with exit code {process.exitcode}")
+
+    def _contend(
+        self,
+        sender: Connection,
+        case: Case,
+        clouds: np.ndarray,
+        contender: Contender,
+        limit: float,
+        rival: float,
+    ) -> None:
+        """Send each result that beats the last. One that agrees beats any that does not."""
+        torch.set_num_threads(self.threads)
+        op, best, best_seconds = OPS[case.op], Result(), math.inf
+        try:
+            inputs = op.prepare(case, torch.from_numpy(clouds).to(self.device))
+            for setting, call, read in contender(inputs):
+                seconds, calls, output = self._time(call, limit)
+                if seconds < best_seconds or not best.agrees:
+                    agrees = contender is op.contenders.get(COPY) or op.agrees(inputs, read(output))
+                    if agrees or (not best.agrees and seconds < best_seconds):
+                        best, best_seconds = Result(seconds, setting, calls, agrees), seconds
+                        sender.send(best)
+                if best.agrees and best_seconds > _HOPELESS * rival:
+                    break
+        except Exception as error:
+            if best.seconds is None:
+                sender.send(Result(error=f"{type(error).__name__}: {error}".splitlines()[0]))
+
+    def _time(self, call: Callable[[], object], limit: float) -> tuple[float, int, object]:
+        """The best time, the number of calls and an output. Past `limit`, the process ends."""
+        outputs = []
+        signal.setitimer(signal.ITIMER_REAL, limit)
+        first = measure(lambda: outputs.append(call()), self.device, budget=0, min_calls=1)
+        signal.setitimer(signal.ITIMER_REAL, 0)
+        if first.best > max(_ONE_CALL_SECONDS, self.budget) and self.device == "cpu":
+            return first.best, 1, outputs[0]
+        rest = measure(call, self.device, budget=self.budget, min_calls=2)
+        return min(first.best, rest.best), 1 + rest.calls, outputs[0]
