@@ -30,7 +30,7 @@ NAMED_ARCHITECTURES = {
     "Hopper": "9.0+PTX",
     "Blackwell": "10.0 10.3 12.0 12.1+PTX",
 }
-FLAGS = ["-DPCDET3D_CUDA", "-DUSE_CUDA", "-std=c++20", "-O3"]
+FLAGS = ["-DPCDET3D_CUDA", "-DUSE_CUDA", "-std=c++20", "-O3", "--expt-relaxed-constexpr"]
 HOST_FLAGS = "-Xcompiler=-fPIC,-fvisibility=hidden,-ffp-contract=off"
 
 
@@ -124,7 +124,10 @@ def nvcc_version(nvcc: str) -> Version:
 
 def fits(nvcc: str, architectures: list[Architecture], driver: Driver | None) -> bool:
     """A driver runs machine code from any toolkit of its own major version, or an older one."""
-    version = nvcc_version(nvcc)
+    try:
+        version = nvcc_version(nvcc)
+    except subprocess.CalledProcessError:  # a shim or wrapper whose toolkit is gone
+        return False
     if version < OLDEST_NVCC or (driver and version[0] > driver.cuda[0]):
         return False
     known = subprocess.check_output([nvcc, "--list-gpu-code"], text=True).split()

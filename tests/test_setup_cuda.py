@@ -137,6 +137,12 @@ def test_a_toolkit_that_fits_is_used(machine, driver, nvcc):
     assert make_plan()[1:] == (path, [])
 
 
+def test_a_wrapper_without_its_toolkit_is_passed_over(machine):
+    machine.driver(13000, 90)
+    Path(machine.nvcc("13.0")).write_text("#!/bin/sh\nexit 127\n")
+    assert make_plan().nvcc is None
+
+
 def test_order_of_preference(machine, monkeypatch):
     machine.driver(13000, 90)
     monkeypatch.setenv("CUDA_HOME", str(machine.root / "home"))
