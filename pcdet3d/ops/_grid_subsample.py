@@ -66,11 +66,11 @@ def _backward(
     ctx: Any, grad_points: Tensor, grad_features: Tensor, *_: Tensor
 ) -> tuple[Tensor | None, ...]:
     (cells,) = ctx.saved_tensors
-    sizes = cells.new_zeros(grad_points.shape[0] + 1)
-    sizes = sizes.index_add(0, cells + 1, torch.ones_like(cells))[1:, None]
+    # Sized by the points, since tracing cannot carry the number of cells into this pass.
+    sizes = cells.new_zeros(cells.shape[0] + 1).index_add(0, cells + 1, torch.ones_like(cells))
 
     def spread(grad: Tensor) -> Tensor:
-        return group((grad / sizes)[None], cells[None])[0]
+        return group(grad[None], cells[None])[0] / sizes[cells + 1, None]
 
     return spread(grad_points), None, spread(grad_features), None
 
