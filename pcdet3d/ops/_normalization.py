@@ -36,8 +36,10 @@ def kernel_arguments(
         with torch.no_grad():
             count, mean, variance = batch_moments().unbind()
             unbiased = variance * count / (count - 1).clamp_min(1)
-            norm.running_mean.lerp_(mean.to(norm.running_mean.dtype), norm.momentum)
-            norm.running_var.lerp_(unbiased.to(norm.running_var.dtype), norm.momentum)
+            dtype = norm.running_mean.dtype
+            step = (count.clamp_max(1) * norm.momentum).to(dtype)  # none for an empty batch
+            norm.running_mean.lerp_(mean.to(dtype), step)
+            norm.running_var.lerp_(unbiased.to(dtype), step)
     return norm.weight, norm.bias, mean, variance, norm.eps, norm.negative_slope, count
 
 
