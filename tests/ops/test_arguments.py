@@ -107,7 +107,7 @@ def test_floating_indices_are_refused(device, gather):
     ],
 )
 def test_a_length_outside_the_cloud(name, argument, length):
-    with pytest.raises(ValueError, match=f"lengths.*{length}"):
+    with pytest.raises(ValueError, match=f"cloud 1 has length {length}"):
         SEARCHES[name](torch.zeros(2, 5, 3), **{argument: torch.tensor([5, length])})
 
 

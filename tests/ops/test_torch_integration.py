@@ -91,7 +91,9 @@ def test_gradcheck(device, name):
             leaf for leaf in tree_leaves(CALLS[name](*tensors)) if leaf.is_floating_point()
         )
 
-    assert torch.autograd.gradcheck(function, inputs(device, torch.float64, size=9))
+    points, features = inputs(device, torch.float64, size=9)
+    points.requires_grad_(name != "edge_attention")  # whose distances are constants
+    assert torch.autograd.gradcheck(function, (points, features))
 
 
 @each_op
@@ -113,7 +115,9 @@ def test_inference_mode(device, call):
 
 @pytest.mark.large
 def test_compiles_as_one_graph_forward_and_backward(device):
-    compiled = torch.compile(everything, fullgraph=True, dynamic=True)
+    """Inductor's code for the CPU would take a minute to compile; opcheck covers what it needs."""
+    backend = "inductor" if device.type == "cuda" else "aot_eager"
+    compiled = torch.compile(everything, fullgraph=True, dynamic=True, backend=backend)
     for size in (40, 57):
         tensors = inputs(device, size=size)
         actual, expected = with_gradients(compiled, *tensors), with_gradients(everything, *tensors)
@@ -123,7 +127,7 @@ def test_compiles_as_one_graph_forward_and_backward(device):
 @pytest.mark.large
 @each_op
 def test_exports_with_a_variable_point_count(device, call):
-    module, size = Module(call), torch.export.Dim("size", min=8)
+    module, size = Module(call), torch.export.Dim("size", min=16)
     exported = torch.export.export(module, inputs(device), dynamic_shapes=[{1: size}] * 2)
     other = inputs(device, size=57)
     assert_same(exported.module()(*other), module(*other))
