@@ -10,6 +10,8 @@ namespace {
 
 using namespace simd;
 
+constexpr int64_t kUsualNeighbors = 16;  // for which loops are unrolled
+
 // Points are counted through the whole batch here.
 template <class T>
 struct EdgeValues {
@@ -31,26 +33,34 @@ struct EdgeValues {
     return multiply_add(weight, splat(distance), s + t);
   }
 
-  // Calls body(j) for the slots of a point that are edges.
-  template <class Body>
-  PCDET3D_INLINE void for_each_slot(int64_t point, Body&& body) const {
+  static void skip(int64_t) {}
+
+  // Calls body(j) for the slots of a point that are edges, and on_empty(j) for the others.
+  template <class Body, class OnEmpty = decltype(&skip)>
+  PCDET3D_INLINE void for_each_slot(int64_t point, Body&& body, OnEmpty on_empty = skip) const {
     const int64_t* const neighbors = indices + point * k;
-#pragma GCC unroll 4
-    for (int64_t j = 0; j < k; ++j) {
-      if (neighbors[j] >= 0) [[likely]]
-        body(j);
+    const auto visit = [&](int64_t j) {
+      __builtin_expect(neighbors[j] >= 0, true) ? body(j) : on_empty(j);
+    };
+    if (k == kUsualNeighbors) {
+#pragma GCC unroll 16
+      for (int64_t j = 0; j < kUsualNeighbors; ++j) visit(j);
+    } else {
+      for (int64_t j = 0; j < k; ++j) visit(j);
     }
   }
 
   // Calls body(j, v_ij) for the channels from c on.
-  template <class Count, class Body>
-  PCDET3D_INLINE void for_each(int64_t point, int64_t c, Count n, Body&& body) const {
-    const T* const first_s = s(cloud_of(point) * cloud_size) + c;
+  template <class Count, class Body, class OnEmpty = decltype(&skip)>
+  PCDET3D_INLINE void for_each(int64_t point, int64_t c, Count n, Body&& body,
+                               OnEmpty on_empty = skip) const {
+    const T *const first_s = s(cloud_of(point) * cloud_size) + c, *const d = distances + point * k;
+    const int64_t *const neighbors = indices + point * k, stride = 2 * channels;
     const Vec<T> own = load(t(point) + c, n), weight = load(distance_weight + c, n);
-    for_each_slot(point, [&](int64_t j) {
-      const Vec<T> other = load(first_s + 2 * channels * indices[point * k + j], n);
-      body(j, value(other, own, weight, distances[point * k + j]));
-    });
+    const auto on_edge = [&](int64_t j) {
+      body(j, value(load(first_s + stride * neighbors[j], n), own, weight, d[j]));
+    };
+    for_each_slot(point, on_edge, on_empty);
   }
 
   const T *terms, *distance_weight, *distances;
@@ -58,42 +68,72 @@ struct EdgeValues {
   int64_t cloud_size, points, k, channels;
 };
 
-// The edges of one point, and for each the dot product of its h with a vector.
+// The edges of a few points, and for each the dot product of its h with a vector. A softmax is one
+// long chain of steps, and the processor only overlaps those of points that follow directly.
 template <class T>
-struct EdgeScratch {
-  explicit EdgeScratch(const EdgeValues<T>& edges)
-      : vectors(ceil_div(edges.k, kLanes<T>)),
-        kept(ceil_div(edges.channels, kLanes<T>) * edges.k),
-        products(vectors * kLanes<T>),
-        dots(vectors * kLanes<T>) {}
+class EdgeTile {
+ public:
+  static constexpr int64_t kPoints = 8;
 
-  // Fills `dots`, with `missing` where there is no edge, and keeps keep(standard, h) of each edge.
+  // `missing` is the dot product where there is no edge.
+  EdgeTile(const EdgeValues<T>& edges, T missing)
+      : slots(ceil_div(edges.k, kLanes<T>) * kLanes<T>),
+        vectors_(ceil_div(edges.channels, kLanes<T>)),
+        missing_(missing),
+        kept_(kPoints * vectors_ * slots),
+        products_(slots),
+        dots_(kPoints * slots) {
+    std::fill_n(products_.data(), slots, splat(missing));
+  }
+
+  T* dots(int64_t point) const { return &dots_[point % kPoints * slots]; }
+  Vec<T>* kept(int64_t point, int64_t c) const {
+    return &kept_[(point % kPoints * vectors_ + c / kLanes<T>)*slots];
+  }
+
+  // Fills a point's `dots`, and keeps keep(standard, h) of each of its edges.
   template <class Keep>
   PCDET3D_INLINE void compute(const EdgeValues<T>& edges, const NormLanes<T>* norm, int64_t point,
-                              const T* factors, T missing, Keep keep) {
-    Vec<T>* const sums = products.data();
-    const int64_t* const neighbors = edges.indices + point * edges.k;
-    for (int64_t j = 0; j < vectors * kLanes<T>; ++j) {
-      sums[j] = splat(j < edges.k && neighbors[j] >= 0 ? 0 : missing);
-    }
+                              const T* factors, Keep keep) {
+    Vec<T>* const products = products_.data();
     for_each_vector<T>(edges.channels, [&](int64_t c, auto n) {
       const NormLanes<T> lanes = norm[c / kLanes<T>];
       const Vec<T> factor = load(factors + c, n);
-      Vec<T>* const row = &kept[c / kLanes<T> * edges.k];
-      edges.for_each(point, c, n, [&](int64_t j, Vec<T> value) {
-        const Vec<T> standard = lanes.standardize(value), h = lanes.activate(standard);
-        row[j] = keep(standard, h);
-        sums[j] = multiply_add(h, factor, sums[j]);
-      });
+      Vec<T>* const row = kept(point, c);
+      const auto add_to = [&](auto so_far) {
+        return [=](int64_t j, Vec<T> value) {
+          const Vec<T> standard = lanes.standardize(value), h = lanes.activate(standard);
+          row[j] = keep(standard, h);
+          products[j] = multiply_add(h, factor, so_far(j));
+        };
+      };
+      if (c > 0) return edges.for_each(point, c, n, add_to([=](int64_t j) { return products[j]; }));
+      edges.for_each(point, c, n, add_to([](int64_t) { return Vec<T>{}; }),
+                     [&](int64_t j) { products[j] = splat(missing_); });
     });
-    for (int64_t j = 0; j < vectors * kLanes<T>; j += kLanes<T>) {
-      store(&dots[j], reduce_each(sums + j, kSum));
+    for (int64_t j = 0; j < slots; j += kLanes<T>) {
+      store(dots(point) + j, reduce_each(products + j, kSum));
     }
   }
 
-  int64_t vectors;  // that hold one number for each slot
-  Buffer<Vec<T>> kept, products;
-  Buffer<T> dots;
+  // Runs each of the steps on a tile of points, then goes on to the next tile.
+  template <class... Steps>
+  PCDET3D_INLINE static void run(int64_t begin, int64_t end, Steps... steps) {
+    for (; begin < end; begin += kPoints) {
+      const auto on_tile = [&](auto& step) {
+        for (int64_t point = begin; point < std::min(begin + kPoints, end); ++point) step(point);
+      };
+      (on_tile(steps), ...);
+    }
+  }
+
+  const int64_t slots;  // k, rounded up to whole vectors
+
+ private:
+  int64_t vectors_;
+  T missing_;
+  Buffer<Vec<T>> kept_, products_;
+  Buffer<T> dots_;
 };
 
 }  // namespace
@@ -137,32 +177,35 @@ void edge_attention_kernel(const Edges& given, const Tensor& score_weight,
                            const Normalization& given_norm, const Tensor& pooled,
                            const Tensor& attention) {
   dispatch_real(given.terms, [&]<class T>() {
-    const EdgeValues<T> shared(given);
+    const EdgeValues<T> edges(given);
+    const int64_t k = edges.k, channels = edges.channels;
     const auto norm = norm_lanes<T>(given_norm);
-    parallel_ranges(
-        shared.points, grain_for(shared.k * shared.channels), [&](int64_t begin, int64_t end) {
-          const EdgeValues<T> edges = shared;
-          const int64_t k = edges.k, channels = edges.channels;
-          const T* const factors = input<T>(score_weight);
-          T *const all_pooled = output<T>(pooled), *const all_attention = output<T>(attention);
-          EdgeScratch<T> scratch(edges);
-          T* const weights = scratch.dots.data();
-          for (int64_t point = begin; point < end; ++point) {
-            scratch.compute(edges, norm.data(), point, factors, -kInfinity<T>,
-                            [](Vec<T>, Vec<T> h) { return h; });
-            softmax(weights, scratch.vectors);
-            for_each_vector<T>(k, [&](int64_t j, auto n) {
-              store(all_attention + point * k + j, load(weights + j), n);
-            });
-            for_each_vector<T>(channels, [&](int64_t c, auto n) {
-              const Vec<T>* const h = &scratch.kept[c / kLanes<T> * k];
-              Vec<T> sum{};
-              edges.for_each_slot(
-                  point, [&](int64_t j) { sum = multiply_add(splat(weights[j]), h[j], sum); });
-              store(all_pooled + point * channels + c, sum, n);
-            });
-          }
+    const T* const factors = input<T>(score_weight);
+    T *const all_pooled = output<T>(pooled), *const all_attention = output<T>(attention);
+    const auto pool_range = [&, edges](int64_t begin, int64_t end) PCDET3D_FLATTEN {
+      EdgeTile<T> tile(edges, -kInfinity<T>);
+      const auto score = [&](int64_t point) {
+        tile.compute(edges, norm.data(), point, factors, [](Vec<T>, Vec<T> h) { return h; });
+      };
+      const auto weigh = [&](int64_t point) {
+        softmax(tile.dots(point), tile.slots / kLanes<T>);
+        for_each_vector<T>(k, [&](int64_t j, auto n) {
+          store(all_attention + point * k + j, load(tile.dots(point) + j), n);
         });
+      };
+      const auto pool = [&](int64_t point) {
+        const T* const weights = tile.dots(point);
+        for_each_vector<T>(channels, [&](int64_t c, auto n) {
+          const Vec<T>* const h = tile.kept(point, c);
+          Vec<T> sum{};
+          edges.for_each_slot(point,
+                              [&](int64_t j) { sum = multiply_add(splat(weights[j]), h[j], sum); });
+          store(all_pooled + point * channels + c, sum, n);
+        });
+      };
+      tile.run(begin, end, score, weigh, pool);
+    };
+    parallel_ranges(edges.points, grain_for(k * channels), pool_range);
   });
 }
 
@@ -188,35 +231,43 @@ void edge_attention_sums_kernel(const EdgeBackward& backward, const Tensor& sums
                                                             input<T>(backward.attention);
     const T* const score_weight = input<T>(backward.score_weight);
     T *const all_grad_scores = output<T>(grad_scores), *const all_centers = output<T>(center_sums);
-    const auto make_worker = [&] {
-      return [=, norm = norm.data(), scratch = EdgeScratch<T>(edges)](int64_t begin, int64_t end,
-                                                                      auto* partials) mutable {
-        for (int64_t point = begin; point < end; ++point) {
-          const T *const grads = all_grads + point * channels, *const attention =
-                                                                   all_attention + point * k;
-          T* const grad_score = all_grad_scores + point * k;
-          scratch.compute(edges, norm, point, grads, 0,
-                          [](Vec<T> standard, Vec<T>) { return standard; });
-          softmax_backward(attention, scratch.dots.data(), k, grad_score);
-          for_each_vector<T>(channels, [&](int64_t c, auto n) {
-            const NormLanes<T> lanes = norm[c / kLanes<T>];
-            const Vec<T>* const standard = &scratch.kept[c / kLanes<T> * k];
-            const Vec<T> grad = load(grads + c, n), factor = load(score_weight + c, n);
-            Vec<T> of_bias{}, of_weight{}, of_score_weight{};
-            edges.for_each_slot(point, [&](int64_t j) {
-              const Vec<T> g =
-                  edge_gradient(lanes, standard[j], attention[j], grad, grad_score[j], factor);
-              of_bias += g;
-              of_weight = multiply_add(g, standard[j], of_weight);
-              of_score_weight =
-                  multiply_add(splat(grad_score[j]), lanes.activate(standard[j]), of_score_weight);
-            });
-            store(all_centers + point * channels + c, of_bias, n);
-            auto& partial = partials[c / kLanes<T>];
-            partial = {partial[0] + of_bias, partial[1] + of_weight, partial[2] + of_score_weight};
-          });
-        }
+    const auto sum_block = [&, edges](EdgeTile<T>& tile, int64_t begin, int64_t end,
+                                      auto* partials) PCDET3D_FLATTEN {
+      const auto to_attention = [&](int64_t point) {
+        tile.compute(edges, norm.data(), point, all_grads + point * channels,
+                     [](Vec<T> standard, Vec<T>) { return standard; });
       };
+      const auto to_scores = [&](int64_t point) {
+        softmax_backward(all_attention + point * k, tile.dots(point), k,
+                         all_grad_scores + point * k);
+      };
+      const auto to_edges = [&](int64_t point) {
+        const T *const attention = all_attention + point * k, *const grad_score =
+                                                                  all_grad_scores + point * k;
+        for_each_vector<T>(channels, [&](int64_t c, auto n) {
+          const NormLanes<T> lanes = norm[c / kLanes<T>];
+          const Vec<T>* const standard = tile.kept(point, c);
+          const Vec<T> grad = load(all_grads + point * channels + c, n),
+                       factor = load(score_weight + c, n);
+          Vec<T> of_bias{}, of_weight{}, of_score_weight{};
+          edges.for_each_slot(point, [&](int64_t j) {
+            const Vec<T> g =
+                edge_gradient(lanes, standard[j], attention[j], grad, grad_score[j], factor);
+            of_bias += g;
+            of_weight = multiply_add(g, standard[j], of_weight);
+            of_score_weight =
+                multiply_add(splat(grad_score[j]), lanes.activate(standard[j]), of_score_weight);
+          });
+          store(all_centers + point * channels + c, of_bias, n);
+          auto& partial = partials[c / kLanes<T>];
+          partial = {partial[0] + of_bias, partial[1] + of_weight, partial[2] + of_score_weight};
+        });
+      };
+      tile.run(begin, end, to_attention, to_scores, to_edges);
+    };
+    const auto make_worker = [&] {
+      return
+          [&, tile = EdgeTile<T>(edges, 0)](auto... block) mutable { sum_block(tile, block...); };
     };
     ChannelSums<T, 3>(edges.points, k * channels, channels, make_worker).write(sums);
   });

@@ -7,7 +7,17 @@ import torch
 from torch import Tensor, nn
 
 from pcdet3d import ops
-from pcdet3d.nn import LFAU, MFFM, Level, Pointwise, Pyramid, RandLABlock, build_pyramid
+from pcdet3d.nn import (
+    LFAU,
+    MFFM,
+    Dropout,
+    Level,
+    Linear,
+    Pointwise,
+    Pyramid,
+    RandLABlock,
+    build_pyramid,
+)
 
 BLOCKS = {"lfau": LFAU, "randla": RandLABlock}
 RATIOS = (4, 4, 4, 4, 2)
@@ -78,12 +88,12 @@ class MDNN(nn.Module):
             )
         self.head = nn.Sequential(
             Pointwise(widths[0], 2 * widths[0]),
-            nn.Dropout(dropout),
-            nn.Linear(2 * widths[0], num_classes),
+            Dropout(dropout),
+            Linear(2 * widths[0], num_classes),
         )
         decoders = sum(row == 0 for row, _ in self.fusing_nodes())
         self.auxiliary_heads = nn.ModuleList(
-            nn.Linear(widths[0], num_classes) for _ in range(decoders if multi_loss else 0)
+            Linear(widths[0], num_classes) for _ in range(decoders if multi_loss else 0)
         )
 
     def fusing_nodes(self) -> list[tuple[int, int]]:

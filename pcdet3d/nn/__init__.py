@@ -5,13 +5,16 @@ from pcdet3d.nn.mffm import MFFM
 from pcdet3d.nn.pointwise import BatchNorm, Pointwise
 from pcdet3d.nn.pyramid import Level, Pyramid, build_pyramid
 from pcdet3d.nn.randla import RandLABlock
+from pcdet3d.nn.standard import Dropout, Linear
 
 __all__ = [
     "LFAU",
     "MFFM",
     "BatchNorm",
+    "Dropout",
     "GraphAttention",
     "Level",
+    "Linear",
     "Pointwise",
     "Pyramid",
     "RandLABlock",

@@ -7,6 +7,7 @@ from torch import Tensor, nn
 from pcdet3d import ops
 from pcdet3d.nn.pointwise import BatchNorm, Pointwise
 from pcdet3d.nn.pyramid import Level
+from pcdet3d.nn.standard import Linear
 
 
 class GraphAttention(nn.Module):
@@ -19,25 +20,30 @@ class GraphAttention(nn.Module):
 
     def __init__(self, channels: int) -> None:
         super().__init__()
-        self.feature = nn.Linear(channels, channels // 2, bias=False)
+        self.feature = Linear(channels, channels // 2, bias=False)
         self.position = nn.Linear(10, channels - channels // 2, bias=False)
         self.norm = BatchNorm(channels, negative_slope=0.2)
         self.score = nn.Parameter(torch.empty(channels).uniform_(-1, 1) / channels**0.5)
 
     def forward(self, features: Tensor, level: Level) -> Tensor:
-        of_center, of_neighbor, of_offset, of_distance = self.position.weight.split(3, dim=1)
-        with torch.autocast(features.device.type, enabled=False):
-            u = self.feature(features.to(self.feature.weight.dtype))
-            s = F.linear(level.points, of_neighbor + of_offset)
-            t = F.linear(level.points, of_center - of_offset)
+        of_center, of_neighbor, of_offset, of_distance = self.position.weight.T.split(3)
+        of_points = torch.stack([of_neighbor + of_offset, of_center - of_offset])
         return ops.edge_attention(
-            torch.cat([u, s, -u, t], dim=-1).unflatten(-1, (2, -1)),
+            ops.edge_terms(self._project(features), level.points, of_points),
             ops.Neighbors(level.distances, level.neighbors.indices),
-            F.pad(of_distance.squeeze(1), (u.shape[-1], 0)),
+            F.pad(of_distance.squeeze(0), (self.feature.out_features, 0)),
             self.score,
             self.norm.state,
             inverse=level.neighbors.inverse,
         )
+
+    def _project(self, features: Tensor) -> Tensor:
+        """In full precision, since an edge is a small difference of two large results."""
+        weight = self.feature.weight
+        if features.is_cuda and torch.backends.cuda.matmul.fp32_precision == "tf32":
+            return F.linear(features.double(), weight.double()).to(weight.dtype)
+        with torch.autocast(features.device.type, enabled=False):
+            return self.feature(features.to(weight.dtype))
 
 
 class LFAU(nn.Module):

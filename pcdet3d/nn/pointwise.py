@@ -4,6 +4,7 @@ import torch
 from torch import Tensor, nn
 
 from pcdet3d import ops
+from pcdet3d.nn.standard import Linear
 
 
 class BatchNorm(nn.Module):
@@ -48,7 +49,7 @@ class Pointwise(nn.Module):
 
     def __init__(self, in_channels: int, out_channels: int, negative_slope: float = 0.2) -> None:
         super().__init__()
-        self.linear = nn.Linear(in_channels, out_channels, bias=False)
+        self.linear = Linear(in_channels, out_channels, bias=False)
         self.norm = BatchNorm(out_channels, negative_slope)
 
     def forward(self, features: Tensor) -> Tensor:

@@ -7,6 +7,7 @@ from torch import Tensor, nn
 from pcdet3d import ops
 from pcdet3d.nn.pointwise import Pointwise
 from pcdet3d.nn.pyramid import Level
+from pcdet3d.nn.standard import Linear
 
 
 class AttentivePooling(nn.Module):
@@ -14,7 +15,7 @@ class AttentivePooling(nn.Module):
 
     def __init__(self, in_channels: int, out_channels: int) -> None:
         super().__init__()
-        self.score = nn.Linear(in_channels, in_channels, bias=False)
+        self.score = Linear(in_channels, in_channels, bias=False)
         self.project = Pointwise(in_channels, out_channels)
 
     def forward(self, edges: Tensor) -> Tensor:

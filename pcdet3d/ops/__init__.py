@@ -8,6 +8,7 @@ from pcdet3d.ops._ball_query import Ball, ball_query
 from pcdet3d.ops._batch_norm import batch_norm
 from pcdet3d.ops._boxes import box_iou, points_in_boxes
 from pcdet3d.ops._edge_attention import edge_attention
+from pcdet3d.ops._edge_terms import edge_terms
 from pcdet3d.ops._furthest_point_sample import furthest_point_sample
 from pcdet3d.ops._grid_subsample import Subsampled, grid_subsample
 from pcdet3d.ops._group import group
@@ -29,6 +30,7 @@ __all__ = [
     "batch_norm",
     "box_iou",
     "edge_attention",
+    "edge_terms",
     "furthest_point_sample",
     "grid_subsample",
     "group",

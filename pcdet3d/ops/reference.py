@@ -107,9 +107,9 @@ def invert_indices(indices: Tensor, num_points: int) -> Inverse:
 
 
 def neighbor_max(features: Tensor, indices: Tensor, *, inverse: Inverse | None = None) -> Tensor:
-    filled = (indices >= 0)[..., None]
-    grouped = group(features.to(compute_dtype(features)), indices).where(filled, -torch.inf)
-    return grouped.max(2).values.where(filled.any(2), 0).to(features.dtype)
+    first_filled = indices.gather(2, (indices >= 0).byte().argmax(2, keepdim=True))
+    padded = indices.where(indices >= 0, first_filled)
+    return group(features.to(compute_dtype(features)), padded).max(2).values.to(features.dtype)
 
 
 def batch_norm(features: Tensor, norm: Normalization) -> Tensor:
@@ -124,6 +124,12 @@ def batch_norm(features: Tensor, norm: Normalization) -> Tensor:
         norm.eps,
     )
     return F.leaky_relu(normalized, norm.negative_slope).view(features.shape)
+
+
+def edge_terms(features: Tensor, points: Tensor, weight: Tensor) -> Tensor:
+    dtype = compute_dtype(features)
+    projected = (points.to(dtype)[:, :, None, :, None] * weight.to(dtype)).sum(3)
+    return torch.cat([torch.stack([features, -features], 2).to(dtype), projected], 3)
 
 
 def edge_attention(

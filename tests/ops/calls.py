@@ -78,7 +78,14 @@ def neighbor_max(points, features):
 
 @_call
 def batch_norm(points, features):
-    return ops.batch_norm(features, _normalization(features[0, 0], features[0, 1]))
+    norm = _normalization(features[0, 0], features[0, 1])
+    return ops.batch_norm(features, norm), norm.running_mean, norm.running_var
+
+
+@_call
+def edge_terms(points, features):
+    constants = torch.ones_like(points).cumsum(1).cumsum(2) / 50
+    return ops.edge_terms(features, constants, features[0, :6, :2].unflatten(0, (2, 3)))
 
 
 @_call
@@ -94,12 +101,12 @@ def grid_subsample(points, features):
 
 
 def _boxes(points, features):
-    return torch.cat([points, features[..., :3].sigmoid()], 2)[:, :8]
+    return torch.cat([points, features[..., :3].abs()], 2)[:, :8]
 
 
 @_call
 def box_iou(points, features):
-    return ops.box_iou(_boxes(points, features), _boxes(points.sin(), -features))
+    return ops.box_iou(_boxes(points, features), _boxes(points + 0.05, features * 0.7))
 
 
 @_call

@@ -16,6 +16,8 @@
 #include <utility>
 
 #define PCDET3D_INLINE inline __attribute__((always_inline))
+// Inlines all that a function calls, so that the vectors of its lambdas stay in registers.
+#define PCDET3D_FLATTEN __attribute__((flatten))
 
 namespace pcdet3d::simd {
 
