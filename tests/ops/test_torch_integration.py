@@ -94,6 +94,8 @@ def test_gradcheck(device, name):
     points, features = inputs(device, torch.float64, size=9)
     points.requires_grad_(name != "edge_attention")  # whose distances are constants
     assert torch.autograd.gradcheck(function, (points, features))
+    if name in ("knn", "grid_subsample", "box_iou"):
+        assert torch.autograd.gradgradcheck(function, (points, features), fast_mode=True)
 
 
 @each_op
