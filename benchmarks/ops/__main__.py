@@ -1,6 +1,7 @@
 """Time pcdet3d's ops beside every installed peer, and check that the results agree."""
 
 import argparse
+import os
 import sys
 from collections.abc import Sequence
 from functools import lru_cache
@@ -15,7 +16,7 @@ import torch
 from benchmarks.ops import report
 from benchmarks.ops.clouds import KINDS, make_clouds, read_scan
 from benchmarks.ops.contest import PEERS, Case
-from benchmarks.ops.runner import Runner
+from benchmarks.ops.runner import HUGE_PAGES, Runner
 from benchmarks.ops.suites import OPS, SEARCHES, SUITES
 from benchmarks.timing import describe_machine
 from pcdet3d.data.generated import generate_room
@@ -113,15 +114,15 @@ def main(arguments: Sequence[str] | None = None) -> int:
     scan = next(iter(scans.values())) if scans else generate_room(0).points
     torch.set_num_threads(args.threads)
     versions, missing = _find_peers(args)
+    # The stress suite only asks who is faster, and not by how much.
+    patience = 2 if suite == "stress" else 100
+    runner = Runner(list(versions), args.device, args.threads, args.budget, patience)
     setup = {
-        "machine": describe_machine(args.device),
+        "machine": describe_machine(args.device) | {HUGE_PAGES: os.environ[HUGE_PAGES]},
         "scan": f"{args.files[0].name if scans else 'generated room'}, {len(scan):,} points",
         "peers": versions,
         "missing_peers": missing,
     }
-    # The stress suite only asks who is faster, and not by how much.
-    patience = 2 if suite == "stress" else 100
-    runner = Runner(list(versions), args.device, args.threads, args.budget, patience)
 
     @lru_cache(maxsize=8)
     def clouds(cloud: str, batch: int, size: int) -> np.ndarray:

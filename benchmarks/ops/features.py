@@ -178,13 +178,13 @@ def _copy(layer: Layer) -> Iterator[Attempt]:
 
 
 def _agrees(layer: Layer, results: tuple[Tensor, ...]) -> bool:
-    """The output closely; the gradients less so, since rounding can flip a leaky ReLU's slope."""
+    """Loose enough for torch's float32 batch statistics, which flip a few leaky ReLUs."""
     output, *grads = (result.detach().flatten() for result in results)
     expected, *expected_grads = (result.detach().flatten() for result in layer.step(layer.ours)())
     if not expected.is_floating_point():
         return torch.equal(output, expected)
-    return bool(output.dist(expected) <= 1e-4 * expected.norm()) and all(
-        grad.dist(other) <= 1e-2 * other.norm()
+    return bool(output.dist(expected) <= 1e-3 * expected.norm()) and all(
+        grad.dist(other) <= 2e-2 * other.norm()
         for grad, other in zip(grads, expected_grads, strict=True)
     )
 

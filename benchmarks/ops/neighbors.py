@@ -17,7 +17,7 @@ from benchmarks.ops.interop import flat_offsets, from_open3d, to_open3d
 from pcdet3d import ops
 
 RADIUS = 0.2
-_LEAF_SIZES = (16, 32)
+_LEAF_SIZES = (32, 16, 64)
 _CHECKED_QUERIES = 4096
 _ROUNDING = 1e-5
 

@@ -20,11 +20,14 @@ from benchmarks.ops.contest import COPY, OURS, PEERS, Case, Contender
 from benchmarks.ops.suites import OPS
 from benchmarks.timing import measure
 
+HUGE_PAGES = "THP_MEM_ALLOC_ENABLE"
+
 _BRUTE_FORCE_PAIRS = {"cpu": 2e8, "cuda": 2e11}
 _SHORTEST_LIMIT = {"cpu": 1.0, "cuda": 60.0}  # a first CUDA call may compile its kernel
 _LONGEST_LIMIT = 120.0
 _ONE_CALL_SECONDS = 1.0  # a call this long is not repeated
 _AUTOGRAD = "torch.fx.experimental.symbolic_shapes"  # a first backward pass would import it
+_TUNING_SECONDS = 4.0  # no new setting is tried once single calls add up to this
 _HOPELESS = 3  # times the fastest peer's time: no other setting makes up for that
 
 
@@ -44,7 +47,7 @@ class Result:
 @dataclass(frozen=True)
 class Runner:
     """`budget` is the seconds for which a setting is repeated. A peer's call is stopped once it
-    has taken `patience` times as long as pcdet3d's, or twice as long as the fastest peer's."""
+    has taken `patience` times as long as pcdet3d's, or 1.5 times as long as the fastest peer's."""
 
     peers: Collection[str]
     device: str
@@ -54,6 +57,8 @@ class Runner:
 
     def __post_init__(self) -> None:
         os.environ["OMP_NUM_THREADS"] = str(self.threads)  # for peers with their own OpenMP
+        # pcdet3d asks for huge pages for its outputs. torch does so only if told to.
+        os.environ.setdefault(HUGE_PAGES, "1")
         # Importing a peer may start CUDA, which does not survive a fork.
         modules = [__name__, *(PEERS[name].module for name in self.peers)]
         modules = modules if self.device == "cpu" else []
@@ -75,7 +80,7 @@ class Runner:
                 limit = min(limit, self.patience * result.seconds)
             elif result.seconds and result.agrees:
                 fastest_peer = min(fastest_peer, result.seconds)
-                limit = min(limit, 2 * fastest_peer)
+                limit = min(limit, 1.5 * fastest_peer)
         return results
 
     def run_one(
@@ -110,7 +115,7 @@ class Runner:
     ) -> None:
         """Send each result that beats the last. One that agrees beats any that does not."""
         torch.set_num_threads(self.threads)
-        op, best, best_seconds = OPS[case.op], Result(), math.inf
+        op, best, best_seconds, spent = OPS[case.op], Result(), math.inf, 0.0
         try:
             inputs = op.prepare(case, torch.from_numpy(clouds).to(self.device))
             for setting, call, read in contender(inputs):
@@ -120,7 +125,8 @@ class Runner:
                     if agrees or (not best.agrees and seconds < best_seconds):
                         best, best_seconds = Result(seconds, setting, calls, agrees), seconds
                         sender.send(best)
-                if best.agrees and best_seconds > _HOPELESS * rival:
+                spent += seconds
+                if best.agrees and (best_seconds > _HOPELESS * rival or spent > _TUNING_SECONDS):
                     break
         except Exception as error:
             if best.seconds is None:
@@ -134,5 +140,7 @@ class Runner:
         signal.setitimer(signal.ITIMER_REAL, 0)
         if first.best > max(_ONE_CALL_SECONDS, self.budget) and self.device == "cpu":
             return first.best, 1, outputs[0]
-        rest = measure(call, self.device, budget=self.budget, min_calls=2)
+        rest = measure(
+            call, self.device, budget=self.budget, min_calls=2 if first.best > 0.2 else 4
+        )
         return min(first.best, rest.best), 1 + rest.calls, outputs[0]

@@ -28,7 +28,7 @@ class Sampling(NamedTuple):
     def tree_heights(self) -> list[int]:
         """The heights of a bucket tree, around the best one and starting there."""
         levels = int(math.log2(self.points.shape[1]))
-        return [h for step in (0, 1, -1, 2, -2) if 1 <= (h := levels // 2 + step) <= levels]
+        return [h for step in (-1, 0, -2, 1, -3) if 1 <= (h := levels // 2 + step) <= levels]
 
 
 def _fps(inputs: Sampling) -> Iterator[Attempt]:
