@@ -8,33 +8,62 @@ from torch import Tensor, nn
 _LARGE_PRODUCT = 1 << 22
 
 
-def _is_eager_on_cpu(features: Tensor) -> bool:
+def is_eager_on_cpu(features: Tensor) -> bool:
     return features.is_cpu and not torch.compiler.is_compiling()
 
 
+def _suits_convolution(features: Tensor, outputs: int) -> bool:
+    """Large products run as 1 x 1 convolutions: on AMD processors oneDNN takes half MKL's time."""
+    return (
+        is_eager_on_cpu(features)
+        and features.dtype == torch.float32
+        and features.numel() * outputs >= _LARGE_PRODUCT
+    )
+
+
+def _as_image(features: Tensor) -> Tensor:
+    return features.reshape(1, -1, 1, features.shape[-1]).permute(0, 3, 1, 2)
+
+
+def linear(features: Tensor, weight: Tensor, bias: Tensor | None = None) -> Tensor:
+    """`torch.nn.functional.linear`."""
+    if not _suits_convolution(features, len(weight)):
+        return F.linear(features, weight, bias)
+    result = F.conv2d(_as_image(features), weight[:, :, None, None], bias)
+    return result.permute(0, 2, 3, 1).reshape(*features.shape[:-1], len(weight))
+
+
+def outer_sum(a: Tensor, b: Tensor) -> Tensor:
+    """`a.T @ b` for `(R, A)` and `(R, B)`, as in the gradient of a linear layer's weight."""
+    if not _suits_convolution(b, a.shape[1]):
+        return a.T @ b
+    shape = [a.shape[1], b.shape[1], 1, 1]
+    return nn.grad.conv2d_weight(_as_image(b), shape, _as_image(a)).flatten(1)
+
+
+def dropout_mask(like: Tensor, p: float, generator: torch.Generator | None = None) -> Tensor:
+    """0 with probability `p`, else 1 / (1 - p), on the CPU.
+
+    Each random number decides four values, so `p` is rounded to a multiple of 2^-16, below 1.
+    """
+    dropped = min(round(p * 2**16), 2**16 - 1)
+    words = torch.empty(-(-like.numel() // 4), dtype=torch.int64)
+    draws = words.random_(-(2**63), None, generator=generator).view(torch.int16)
+    kept = draws[: like.numel()].view(like.shape).ge_(dropped - 2**15).to(like.dtype)
+    return kept.mul_(2**16 / (2**16 - dropped))
+
+
 class Linear(nn.Linear):
-    """Runs large products as 1 x 1 convolutions: on AMD processors oneDNN takes half MKL's time."""
+    """`nn.Linear`, by way of `linear`."""
 
     def forward(self, features: Tensor) -> Tensor:
-        if not (
-            _is_eager_on_cpu(features)
-            and features.dtype == torch.float32
-            and features.numel() * self.out_features >= _LARGE_PRODUCT
-        ):
-            return super().forward(features)
-        image = features.reshape(1, -1, 1, features.shape[-1]).permute(0, 3, 1, 2)
-        result = F.conv2d(image, self.weight[:, :, None, None], self.bias)
-        return result.permute(0, 2, 3, 1).reshape(*features.shape[:-1], self.out_features)
+        return linear(features, self.weight, self.bias)
 
 
 class Dropout(nn.Dropout):
-    """Decides four values with each random number, so `p` is rounded to a multiple of 2^-16."""
+    """`nn.Dropout`, by way of `dropout_mask`."""
 
     def forward(self, features: Tensor) -> Tensor:
-        dropped = round(self.p * 2**16)
-        if not (self.training and 0 < dropped < 2**16 and _is_eager_on_cpu(features)):
+        if not (self.training and 0 < self.p < 1 and is_eager_on_cpu(features)):
             return super().forward(features)
-        words = torch.empty(-(-features.numel() // 4), dtype=torch.int64).random_(-(2**63), None)
-        draws = words.view(torch.int16)[: features.numel()].view(features.shape)
-        kept = (draws >= dropped - 2**15).view(torch.uint8).to(features.dtype)
-        return features * kept.mul_(2**16 / (2**16 - dropped))
+        return features * dropout_mask(features, self.p)
