@@ -7,7 +7,6 @@
 
 namespace pcdet3d {
 
-// Fills `moments` (3, C) float64 with the count, mean and biased variance (0 for no rows).
 void batch_moments_kernel(const Tensor& values, const Tensor& moments);
 void batch_norm_kernel(const Tensor& values, const Normalization& norm, const Tensor& result);
 // Fills `sums` (2, C) with the gradients of bias and weight.
@@ -29,7 +28,7 @@ inline Tensor checked_grad(const Tensor& grad, const Tensor& values) {
 
 inline Tensor batch_moments(Tensor values) {
   values = checked_values(values);
-  Tensor moments = allocate(values, {3, values.size(1)}, ScalarType::Double);
+  Tensor moments = allocate(values, {4, values.size(1)});
   batch_moments_kernel(values, moments);
   return moments;
 }

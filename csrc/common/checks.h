@@ -59,7 +59,8 @@ inline void check_count(int64_t count, const char* what) {
           ", but this one has ", count);
 }
 
-// Checks the tensors of one call, and returns each in the form that kernels read.
+// Checks the tensors of one call, and returns each in the form that kernels read. An empty
+// `shape` accepts any.
 class Arguments {
  public:
   // All tensors must lie on the device of `first`.
@@ -95,7 +96,7 @@ class Arguments {
  private:
   Tensor placed(const Tensor& tensor, const char* name, std::initializer_list<Extent> shape,
                 ScalarType dtype) const {
-    check_shape(tensor, name, shape);
+    if (shape.size() > 0) check_shape(tensor, name, shape);
     require(tensor.is_cpu() == is_cpu_ && (is_cpu_ || tensor.get_device_index() == device_index_),
             name, " must be on the same device as the other tensors");
     return dense(tensor, dtype);

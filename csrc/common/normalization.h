@@ -6,6 +6,8 @@
 // and g * standard per channel, which are the gradients of bias and weight. The second takes their
 // `averages` (2, C), zero if the statistics were constants, and gives the gradient of v:
 //   (g - averages[0] - standard * averages[1]) * weight / sqrt(variance + eps)
+//
+// `moments` (4, C) holds the count, mean, biased and unbiased variance: all 0 without values.
 #pragma once
 
 #include "common/checks.h"

@@ -52,7 +52,7 @@ struct EdgeBackward {
   Tensor grad;       // (B, N, C): the gradient of `pooled`
 };
 
-// Fills `moments` (3, C) float64 with the count, mean and biased variance of v (0 for no edges).
+// Fills `moments` with those of v.
 void edge_moments_kernel(const Edges& edges, const Tensor& moments);
 
 void edge_attention_kernel(const Edges& edges, const Tensor& score_weight,
@@ -73,7 +73,7 @@ void edge_attention_backward_kernel(const EdgeBackward& backward, const Tensor& 
 
 inline Tensor edge_moments(Tensor terms, Tensor distance_weight, Tensor indices, Tensor distances) {
   const Edges edges(terms, distance_weight, indices, distances);
-  Tensor moments = allocate(terms, {3, edges.channels}, ScalarType::Double);
+  Tensor moments = allocate(edges.terms, {4, edges.channels});
   edge_moments_kernel(edges, moments);
   return moments;
 }

@@ -73,7 +73,7 @@ struct EdgeValues {
 template <class T>
 class EdgeTile {
  public:
-  static constexpr int64_t kPoints = 8;
+  static constexpr int64_t kPoints = 8, kLookAhead = 64;
 
   // `missing` is the dot product where there is no edge.
   EdgeTile(const EdgeValues<T>& edges, T missing)
@@ -99,6 +99,10 @@ class EdgeTile {
     for_each_vector<T>(edges.channels, [&](int64_t c, auto n) {
       const NormLanes<T> lanes = norm[c / kLanes<T>];
       const Vec<T> factor = load(factors + c, n);
+      // In a backward pass the terms have left the cache, and neighbours run ahead of the point.
+      const int64_t ahead = std::min(point + kLookAhead, edges.points - 1);
+      __builtin_prefetch(edges.s(ahead) + c);
+      __builtin_prefetch(edges.t(ahead) + c);
       Vec<T>* const row = kept(point, c);
       const auto add_to = [&](auto so_far) {
         return [=](int64_t j, Vec<T> value) {

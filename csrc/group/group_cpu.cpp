@@ -28,7 +28,7 @@ void copy_rows(const char* features, std::span<const int64_t> indices, int64_t b
 }  // namespace
 
 void group_kernel(const Tensor& features, const Tensor& indices, const Tensor& grouped) {
-  const int64_t num_points = features.size(1), slots = indices.size(1);
+  const int64_t num_points = features.size(1), slots = indices.numel() / indices.size(0);
   const int64_t bytes = features.size(2) * features.element_size();
   const int64_t* const all_indices = checked_indices(indices, num_points);
   parallel_rows(indices.size(0), slots, bytes / 4 + 4,

@@ -4,12 +4,12 @@ import torch
 from torch import Tensor
 from torch.autograd.function import once_differentiable
 
+from pcdet3d.ops._autograd import differentiable
 from pcdet3d.ops._dtypes import compute_dtype
 from pcdet3d.ops._library import native
 from pcdet3d.ops._normalization import Normalization, gradient_averages, kernel_arguments
 
 _batch_moments = native.batch_moments.default
-_batch_norm = native.batch_norm.default
 _batch_norm_sums = native.batch_norm_sums.default
 _batch_norm_backward = native.batch_norm_backward.default
 
@@ -26,10 +26,10 @@ def batch_norm(features: Tensor, norm: Normalization) -> Tensor:
 
 @torch.library.register_fake(_batch_moments)
 def _fake_moments(values: Tensor) -> Tensor:
-    return values.new_empty(3, values.shape[1], dtype=torch.float64)
+    return values.new_empty(4, values.shape[1], dtype=compute_dtype(values))
 
 
-@torch.library.register_fake(_batch_norm)
+@torch.library.register_fake(native.batch_norm.default)
 def _fake(values: Tensor, *norm: Any) -> Tensor:
     return values.new_empty(values.shape, dtype=compute_dtype(values))
 
@@ -60,4 +60,4 @@ def _backward(ctx: Any, grad: Tensor) -> tuple[Tensor | None, ...]:
     return grad_values, grad_weight, grad_bias, *(None,) * 5
 
 
-torch.library.register_autograd(_batch_norm, _backward, setup_context=_save)
+_batch_norm = differentiable(native.batch_norm.default, _save, _backward)

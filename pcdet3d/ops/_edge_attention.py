@@ -4,6 +4,7 @@ import torch
 from torch import Tensor
 from torch.autograd.function import once_differentiable
 
+from pcdet3d.ops._autograd import differentiable
 from pcdet3d.ops._dtypes import compute_dtype
 from pcdet3d.ops._invert_indices import Inverse, invert_indices
 from pcdet3d.ops._knn import Neighbors
@@ -11,7 +12,6 @@ from pcdet3d.ops._library import native
 from pcdet3d.ops._normalization import Normalization, gradient_averages, kernel_arguments
 
 _edge_moments = native.edge_moments.default
-_edge_attention = native.edge_attention.default
 _edge_attention_sums = native.edge_attention_sums.default
 _edge_attention_backward = native.edge_attention_backward.default
 
@@ -56,10 +56,10 @@ def _empty(terms: Tensor, *shape: int) -> Tensor:
 
 @torch.library.register_fake(_edge_moments)
 def _fake_moments(terms: Tensor, *rest: Tensor) -> Tensor:
-    return terms.new_empty(3, terms.shape[3], dtype=torch.float64)
+    return _empty(terms, 4, terms.shape[3])
 
 
-@torch.library.register_fake(_edge_attention)
+@torch.library.register_fake(native.edge_attention.default)
 def _fake(terms: Tensor, weight: Tensor, indices: Tensor, *rest: Any) -> tuple[Tensor, ...]:
     return _empty(terms, *terms.shape[:2], terms.shape[3]), _empty(terms, *indices.shape)
 
@@ -99,4 +99,4 @@ def _backward(ctx: Any, grad: Tensor | None, _: None) -> tuple[Tensor | None, ..
     return *grad_edges, None, None, grad_score_weight, grad_weight, grad_bias, *(None,) * 7
 
 
-torch.library.register_autograd(_edge_attention, _backward, setup_context=_save)
+_edge_attention = differentiable(native.edge_attention.default, _save, _backward)

@@ -4,10 +4,10 @@ import torch
 from torch import Tensor
 from torch.autograd.function import once_differentiable
 
+from pcdet3d.ops._autograd import differentiable
 from pcdet3d.ops._dtypes import compute_dtype
 from pcdet3d.ops._library import native
 
-_edge_terms = native.edge_terms.default
 _edge_terms_backward = native.edge_terms_backward.default
 
 
@@ -28,7 +28,7 @@ def edge_terms(features: Tensor, points: Tensor, weight: Tensor) -> Tensor:
     return terms.view(*features.shape[:2], *terms.shape[1:])
 
 
-@torch.library.register_fake(_edge_terms)
+@torch.library.register_fake(native.edge_terms.default)
 def _fake(features: Tensor, points: Tensor, weight: Tensor) -> Tensor:
     rows, channels = features.shape
     return features.new_empty(rows, 2, channels + weight.shape[2], dtype=compute_dtype(features))
@@ -51,4 +51,4 @@ def _backward(ctx: Any, grad: Tensor) -> tuple[Tensor, None, Tensor]:
     return of_features, None, of_weight
 
 
-torch.library.register_autograd(_edge_terms, _backward, setup_context=_save)
+_edge_terms = differentiable(native.edge_terms.default, _save, _backward)

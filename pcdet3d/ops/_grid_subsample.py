@@ -3,10 +3,9 @@ from typing import Any, NamedTuple
 import torch
 from torch import Tensor
 
+from pcdet3d.ops._autograd import differentiable
 from pcdet3d.ops._group import group
 from pcdet3d.ops._library import native
-
-_grid_subsample = native.grid_subsample.default
 
 
 class Subsampled(NamedTuple):
@@ -45,7 +44,7 @@ def grid_subsample(
     )
 
 
-@torch.library.register_fake(_grid_subsample)
+@torch.library.register_fake(native.grid_subsample.default)
 def _fake(
     points: Tensor, cell_size: float, features: Tensor, labels: Tensor | None
 ) -> tuple[Tensor, ...]:
@@ -75,4 +74,4 @@ def _backward(
     return spread(grad_points), None, spread(grad_features), None
 
 
-torch.library.register_autograd(_grid_subsample, _backward, setup_context=_save)
+_grid_subsample = differentiable(native.grid_subsample.default, _save, _backward)

@@ -3,10 +3,8 @@ from typing import Any
 import torch
 from torch import Tensor
 
+from pcdet3d.ops._autograd import differentiable
 from pcdet3d.ops._library import native
-
-_group = native.group.default
-group_backward = native.group_backward.default
 
 
 def group(features: Tensor, indices: Tensor) -> Tensor:
@@ -15,20 +13,17 @@ def group(features: Tensor, indices: Tensor) -> Tensor:
     Returns:
         `(B, ..., C)`, with zeros where the index is -1.
     """
-    if indices.dim() == 2:
-        return _group(features, indices)
-    grouped = _group(features, indices.unsqueeze(-1).flatten(1))
-    return grouped.view(*indices.shape, grouped.shape[2])
+    return _group(features, indices)
 
 
-@torch.library.register_fake(_group)
+@torch.library.register_fake(native.group.default)
 def _fake(features: Tensor, indices: Tensor) -> Tensor:
     return features.new_empty(*indices.shape, features.shape[2])
 
 
-@torch.library.register_fake(group_backward)
+@torch.library.register_fake(native.group_backward.default)
 def _fake_backward(grad: Tensor, indices: Tensor, num_points: int) -> Tensor:
-    return grad.new_empty(grad.shape[0], num_points, grad.shape[2])
+    return grad.new_empty(grad.shape[0], num_points, grad.shape[-1])
 
 
 def _save(ctx: Any, inputs: tuple[Any, ...], output: Tensor) -> None:
@@ -44,5 +39,5 @@ def _double_backward(ctx: Any, grad: Tensor) -> tuple[Tensor, None, None]:
     return _group(grad, *ctx.saved_tensors), None, None
 
 
-torch.library.register_autograd(_group, _backward, setup_context=_save)
-torch.library.register_autograd(group_backward, _double_backward, setup_context=_save)
+_group = differentiable(native.group.default, _save, _backward)
+group_backward = differentiable(native.group_backward.default, _save, _double_backward)

@@ -3,11 +3,10 @@ from typing import Any, NamedTuple
 import torch
 from torch import Tensor
 
+from pcdet3d.ops._autograd import differentiable
 from pcdet3d.ops._dtypes import compute_dtype
 from pcdet3d.ops._group import group, group_backward
 from pcdet3d.ops._library import native
-
-_knn = native.knn.default
 
 
 class Neighbors(NamedTuple):
@@ -48,7 +47,7 @@ def three_nn(
     return knn(points, queries, 3, lengths=lengths, query_lengths=query_lengths)
 
 
-@torch.library.register_fake(_knn)
+@torch.library.register_fake(native.knn.default)
 def _fake(points: Tensor, queries: Tensor, k: int, *lengths: Tensor | None) -> tuple[Tensor, ...]:
     distances = points.new_empty(*queries.shape[:2], k, dtype=compute_dtype(points, queries))
     return distances, torch.empty_like(distances, dtype=torch.int64)
@@ -64,8 +63,8 @@ def _backward(ctx: Any, grad: Tensor, _: Tensor) -> tuple[Tensor | None, ...]:
     offsets = group(points.to(grad.dtype), indices) - queries.unsqueeze(2)
     directions = offsets.where(moves, 0) / distances.unsqueeze(-1).where(moves, 1)
     pulls = directions * grad.unsqueeze(-1).where(moves, 0)
-    grad_points = group_backward(pulls.flatten(1, 2), indices.flatten(1), points.shape[1])
+    grad_points = group_backward(pulls, indices, points.shape[1])
     return grad_points, -pulls.sum(2), None, None, None
 
 
-torch.library.register_autograd(_knn, _backward, setup_context=_save)
+_knn = differentiable(native.knn.default, _save, _backward)

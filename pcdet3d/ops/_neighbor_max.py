@@ -4,10 +4,10 @@ import torch
 from torch import Tensor
 from torch.autograd.function import once_differentiable
 
+from pcdet3d.ops._autograd import differentiable
 from pcdet3d.ops._invert_indices import Inverse, invert_indices
 from pcdet3d.ops._library import native
 
-_neighbor_max = native.neighbor_max.default
 _neighbor_max_backward = native.neighbor_max_backward.default
 
 
@@ -25,7 +25,7 @@ def neighbor_max(features: Tensor, indices: Tensor, *, inverse: Inverse | None =
     return _neighbor_max(features, indices, *(inverse or (None, None)))[0]
 
 
-@torch.library.register_fake(_neighbor_max)
+@torch.library.register_fake(native.neighbor_max.default)
 def _fake(features: Tensor, indices: Tensor, *inverse: Tensor | None) -> tuple[Tensor, Tensor]:
     maxima = features.new_empty(*indices.shape[:2], features.shape[2])
     return maxima, torch.empty_like(maxima, dtype=torch.int16)
@@ -55,4 +55,4 @@ def _backward(ctx: Any, grad: Tensor | None, _: None) -> tuple[Tensor | None, ..
     return result, None, None, None
 
 
-torch.library.register_autograd(_neighbor_max, _backward, setup_context=_save)
+_neighbor_max = differentiable(native.neighbor_max.default, _save, _backward)

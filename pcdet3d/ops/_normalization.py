@@ -29,17 +29,15 @@ def kernel_arguments(
 ) -> tuple[Tensor, Tensor, Tensor, Tensor, float, float, Tensor | None]:
     """Weight, bias, mean, variance, eps, slope and, in training, the size of the batch.
 
-    `batch_moments` gives the count, mean and biased variance `(3, C)`; only training calls it.
+    `batch_moments` gives the count, mean, biased and unbiased variance `(4, C)`, without a gradient.
     """
     count, mean, variance = None, norm.running_mean, norm.running_var
     if norm.training:
-        with torch.no_grad():
-            count, mean, variance = batch_moments().unbind()
-            unbiased = variance * count / (count - 1).clamp_min(1)
-            dtype = norm.running_mean.dtype
-            step = (count.clamp_max(1) * norm.momentum).to(dtype)  # none for an empty batch
-            norm.running_mean.lerp_(mean.to(dtype), step)
-            norm.running_var.lerp_(unbiased.to(dtype), step)
+        count, mean, variance, unbiased = batch_moments().unbind()
+        dtype = norm.running_mean.dtype
+        step = (count.sign() * norm.momentum).to(dtype)  # none for an empty batch
+        norm.running_mean.lerp_(mean.to(dtype), step)
+        norm.running_var.lerp_(unbiased.to(dtype), step)
     return norm.weight, norm.bias, mean, variance, norm.eps, norm.negative_slope, count
 
 

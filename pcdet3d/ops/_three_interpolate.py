@@ -4,10 +4,10 @@ import torch
 from torch import Tensor
 from torch.autograd.function import once_differentiable
 
+from pcdet3d.ops._autograd import differentiable
 from pcdet3d.ops._dtypes import compute_dtype
 from pcdet3d.ops._library import native
 
-_three_interpolate = native.three_interpolate.default
 _grad_features = native.three_interpolate_grad_features.default
 _grad_weights = native.three_interpolate_grad_weights.default
 
@@ -26,7 +26,7 @@ def three_interpolate(features: Tensor, indices: Tensor, weights: Tensor) -> Ten
     return _three_interpolate(features, indices, weights)
 
 
-@torch.library.register_fake(_three_interpolate)
+@torch.library.register_fake(native.three_interpolate.default)
 def _fake(features: Tensor, indices: Tensor, weights: Tensor) -> Tensor:
     return features.new_empty(*indices.shape[:2], features.shape[2])
 
@@ -56,4 +56,4 @@ def _backward(ctx: Any, grad: Tensor) -> tuple[Tensor | None, ...]:
     )
 
 
-torch.library.register_autograd(_three_interpolate, _backward, setup_context=_save)
+_three_interpolate = differentiable(native.three_interpolate.default, _save, _backward)

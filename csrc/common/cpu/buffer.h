@@ -2,7 +2,6 @@
 #pragma once
 
 #include <memory>
-#include <new>
 
 #include "common/memory.h"
 
@@ -14,20 +13,19 @@ constexpr int64_t ceil_div(int64_t count, int64_t size) { return (count + size -
 template <class T>
 class Buffer {
  public:
-  explicit Buffer(int64_t size)
-      : data_(static_cast<T*>(::operator new(size * sizeof(T), kAlignment))) {
-    prefer_huge_pages(data(), size * sizeof(T));
+  // Aligning by hand is quicker than an aligned `new`, which shows on small clouds.
+  explicit Buffer(int64_t size) : bytes_(new char[size * sizeof(T) + kLine]) {
+    data_ = reinterpret_cast<T*>(bytes_.get() + -reinterpret_cast<uintptr_t>(bytes_.get()) % kLine);
+    prefer_huge_pages(data_, size * sizeof(T));
   }
 
-  T* data() const { return data_.get(); }
-  T& operator[](int64_t position) const { return data()[position]; }
+  T* data() const { return data_; }
+  T& operator[](int64_t position) const { return data_[position]; }
 
  private:
-  static constexpr std::align_val_t kAlignment{64};
-  struct Delete {
-    void operator()(T* data) const { ::operator delete(data, kAlignment); }
-  };
-  std::unique_ptr<T, Delete> data_;
+  static constexpr uintptr_t kLine = 64;
+  std::unique_ptr<char[]> bytes_;
+  T* data_;
 };
 
 }  // namespace pcdet3d

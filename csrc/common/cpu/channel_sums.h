@@ -46,15 +46,17 @@ class ChannelSums {
   // To `target` (Quantities, C).
   void write(const Tensor& target) const { std::ranges::copy(totals_, output<T>(target)); }
 
-  // Count, mean and biased variance (3, C), from the sums of v - pivot and of its square. A pivot
-  // among the values keeps a large mean from cancelling the variance.
+  // The moments (4, C), from the sums of v - pivot and of its square. A pivot among the values
+  // keeps a large mean from cancelling the variance.
   void write_moments(int64_t count, const T* pivot, const Tensor& target) const {
-    double* moments = output<double>(target);
+    T* moments = output<T>(target);
     for (int64_t c = 0; c < channels_; ++c) {
       const double size = std::max<int64_t>(count, 1), offset = totals_[c] / size;
+      const double variance = std::max(totals_[channels_ + c] / size - offset * offset, 0.0);
       moments[c] = count;
       moments[channels_ + c] = count ? pivot[c] + offset : 0;
-      moments[2 * channels_ + c] = std::max(totals_[channels_ + c] / size - offset * offset, 0.0);
+      moments[2 * channels_ + c] = variance;
+      moments[3 * channels_ + c] = variance * size / std::max(size - 1, 1.0);
     }
   }
 

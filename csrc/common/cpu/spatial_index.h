@@ -93,13 +93,14 @@ class SpatialIndex {
  public:
   SpatialIndex(Cloud<T> cloud, std::span<const Entry> order)
       : num_leaves_(ceil_div(order.size(), kFanout)),
-        leaves_(num_leaves_ + kFanout),
+        leaves_(num_leaves_),
         nodes_(lay_out_levels()) {
     parallel_ranges(starts_[1], grain_for(8 * kFanout * kFanout), [&](int64_t begin, int64_t end) {
       for (int64_t number = begin; number < end; ++number) {
         Leaf<T>* leaves = &leaves_[number * kFanout];
         gather(cloud, order, number * kFanout * kFanout, leaves);
         enclose(nodes_[number], [&](int child) {
+          if (number * kFanout + child >= num_leaves_) return Child{};
           return Child{leaves[child].points, leaves[child].points, leaves[child].index};
         });
       }
@@ -140,7 +141,7 @@ class SpatialIndex {
     return num_nodes();
   }
 
-  // Fills 16 leaves with the points from `order[first]` on.
+  // Fills up to 16 leaves with the points from `order[first]` on.
   static void gather(Cloud<T> cloud, std::span<const Entry> order, size_t first, Leaf<T>* leaves) {
     constexpr size_t kCapacity = kFanout * kFanout;
     const auto place = [&](size_t at, const Point<T>& point, int32_t index) {
@@ -152,7 +153,7 @@ class SpatialIndex {
     for (size_t at = 0; at < count; ++at) {
       place(at, cloud[order[first + at].index], order[first + at].index);
     }
-    for (size_t at = count; at < kCapacity; ++at) place(at, Bounds<T>().low, kNoIndex);
+    for (size_t at = count; at % kFanout != 0; ++at) place(at, Bounds<T>().low, kNoIndex);
   }
 
   template <class ChildAt>
