@@ -37,7 +37,7 @@ def edge_attention(
         distance_weight: `(C,)`.
         score_weight: `(C,)`.
         norm: Its batch statistics are taken over all edges.
-        inverse: `invert_indices(neighbors.indices, N)`, to save the backward pass from computing it.
+        inverse: `invert_indices(neighbors.indices, N)`, if at hand: the backward pass needs it.
 
     Returns:
         `(B, N, C)`, in float32 unless the terms are float64.

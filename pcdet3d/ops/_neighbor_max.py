@@ -17,7 +17,7 @@ def neighbor_max(features: Tensor, indices: Tensor, *, inverse: Inverse | None =
     Args:
         features: `(B, N, C)`.
         indices: `(B, M, K)`. Slots with -1 are skipped; a row of them gives zeros.
-        inverse: `invert_indices(indices, N)`, to save the backward pass from computing it.
+        inverse: `invert_indices(indices, N)`, if at hand: the backward pass needs it.
 
     Returns:
         `(B, M, C)`. Among equal maxima, the first slot gets the gradient.

@@ -29,7 +29,7 @@ def kernel_arguments(
 ) -> tuple[Tensor, Tensor, Tensor, Tensor, float, float, Tensor | None]:
     """Weight, bias, mean, variance, eps, slope and, in training, the size of the batch.
 
-    `batch_moments` gives the count, mean, biased and unbiased variance `(4, C)`, without a gradient.
+    `batch_moments` gives the count, mean, biased and unbiased variance `(4, C)`, detached.
     """
     count, mean, variance = None, norm.running_mean, norm.running_var
     if norm.training:
