@@ -44,7 +44,7 @@ def _parser() -> argparse.ArgumentParser:
         "as it is (.ply, .pcd, .xyz, .pts, .txt, .npy, KITTI .bin)",
     )
     add("--threads", type=positive, default=torch.get_num_threads(), help="for every library")
-    add("--budget", type=float, default=0.1, help="seconds for which each setting is repeated")
+    add("--budget", type=float, default=0.1, help="seconds to repeat each best setting for")
     add("--out", type=Path, default=Path(__file__).parents[1] / "results", help="a folder")
     add = parser.add_argument_group("cases of your own, in place of a suite").add_argument
     add("--sizes", nargs="+", type=positive, help="points per cloud; default: 40000")

@@ -21,7 +21,7 @@ def read_scan(path: Path) -> np.ndarray:
     else:
         import open3d
 
-        table = np.asarray(open3d.io.read_point_cloud(str(path)).points)
+        table = np.asarray(open3d.io.read_point_cloud(path).points)
     if table.ndim != 2 or table.shape[1] < 3:
         raise ValueError(f"expected rows that start with x, y, z, got shape {table.shape}")
     points = table[np.isfinite(table[:, :3]).all(1), :3]

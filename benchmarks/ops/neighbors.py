@@ -53,10 +53,10 @@ def _pykdtree(inputs: Search) -> Iterator[Attempt]:
     from pykdtree.kdtree import KDTree
 
     clouds = inputs.each_cloud(Tensor.numpy)
-    options = {"k": inputs.k, "distance_upper_bound": inputs.radius, "sqr_dists": True}
+    query = partial(KDTree.query, k=inputs.k, distance_upper_bound=inputs.radius, sqr_dists=True)
 
     def search(leaf: int) -> list[np.ndarray]:
-        return [KDTree(points, leaf).query(queries, **options)[1] for points, queries in clouds]
+        return [query(KDTree(points, leaf), queries)[1] for points, queries in clouds]
 
     for leaf in _LEAF_SIZES:
         yield Attempt(f"leaf {leaf}", partial(search, leaf), inputs.stacked)

@@ -178,7 +178,8 @@ def _chart(rows: list[Row], setup: dict[str, Any], path: Path) -> None:
         if dots:
             finished = [rows[y].results[name].seconds is not None for _, y in dots]
             faces = [f"C{color}" if done else "none" for done in finished]
-            axes.scatter(*zip(*dots, strict=True), 26, facecolors=faces, edgecolors=f"C{color}")
+            xs, ys = zip(*dots, strict=True)
+            axes.scatter(xs, ys, s=26, facecolors=faces, edgecolors=f"C{color}")
             axes.plot([], [], "o", color=f"C{color}", label=name)
     axes.axvline(1, color="black", linewidth=1)
     axes.set(xscale="log", ylim=(len(rows) - 0.4, -0.6))

@@ -8,15 +8,17 @@ import math
 import multiprocessing
 import os
 import signal
-from collections.abc import Callable, Collection
+from collections.abc import Callable, Collection, Iterable, Iterator
 from contextlib import suppress
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
+from functools import partial
 from multiprocessing.connection import Connection
+from typing import Any
 
 import numpy as np
 import torch
 
-from benchmarks.ops.contest import COPY, OURS, PEERS, Case, Contender
+from benchmarks.ops.contest import COPY, OURS, PEERS, Attempt, Case, Contender
 from benchmarks.ops.suites import OPS
 from benchmarks.timing import measure
 
@@ -46,8 +48,10 @@ class Result:
 
 @dataclass(frozen=True)
 class Runner:
-    """`budget` is the seconds for which a setting is repeated. A peer's call is stopped once it
-    has taken `patience` times as long as pcdet3d's, or 1.5 times as long as the fastest peer's."""
+    """Times the contenders of a case, repeating the best setting of each for `budget` seconds.
+
+    A peer's call is stopped at `patience` times pcdet3d's time, or 1.5 times the fastest peer's.
+    """
 
     peers: Collection[str]
     device: str
@@ -113,24 +117,38 @@ class Runner:
         limit: float,
         rival: float,
     ) -> None:
-        """Send each result that beats the last. One that agrees beats any that does not."""
         torch.set_num_threads(self.threads)
-        op, best, best_seconds, spent = OPS[case.op], Result(), math.inf, 0.0
+        op, best = OPS[case.op], None
         try:
             inputs = op.prepare(case, torch.from_numpy(clouds).to(self.device))
-            for setting, call, read in contender(inputs):
-                seconds, calls, output = self._time(call, limit)
-                if seconds < best_seconds or not best.agrees:
-                    agrees = contender is op.contenders.get(COPY) or op.agrees(inputs, read(output))
-                    if agrees or (not best.agrees and seconds < best_seconds):
-                        best, best_seconds = Result(seconds, setting, calls, agrees), seconds
-                        sender.send(best)
-                spent += seconds
-                if best.agrees and (best_seconds > _HOPELESS * rival or spent > _TUNING_SECONDS):
-                    break
+            is_copy = contender is op.contenders.get(COPY)
+            agrees = (lambda result: True) if is_copy else partial(op.agrees, inputs)
+            for best in self._improvements(contender(inputs), agrees, limit, rival):
+                sender.send(best)
         except Exception as error:
-            if best.seconds is None:
+            if best is None:
                 sender.send(Result(error=f"{type(error).__name__}: {error}".splitlines()[0]))
+
+    def _improvements(
+        self, attempts: Iterable[Attempt], agrees: Callable[[Any], bool], limit: float, rival: float
+    ) -> Iterator[Result]:
+        """Each result that beats the last. One that agrees beats any that does not."""
+        best, best_seconds, spent = Result(), math.inf, 0.0
+        for setting, call, read in attempts:
+            seconds, calls, output = self._time(call, limit)
+            if seconds < best_seconds or not best.agrees:
+                right = agrees(read(output))
+                if right or (not best.agrees and seconds < best_seconds):
+                    best_call, best_seconds = call, seconds
+                    yield (best := Result(seconds, setting, calls, right))
+            spent += seconds
+            if best.agrees and (best_seconds > _HOPELESS * rival or spent > _TUNING_SECONDS):
+                break
+        # Memory that a process is the first to touch can stay slow for several calls.
+        if best_seconds < min(2 * self.budget, _HOPELESS * rival):
+            timing = measure(best_call, self.device, budget=self.budget, min_calls=10)
+            seconds = min(best_seconds, timing.best)
+            yield replace(best, seconds=seconds, calls=best.calls + timing.calls)
 
     def _time(self, call: Callable[[], object], limit: float) -> tuple[float, int, object]:
         """The best time, the number of calls and an output. Past `limit`, the process ends."""
