@@ -68,8 +68,7 @@ void edge_terms_kernel(const Tensor& features, const Tensor& points, const Tenso
                    input<T>(points), input<T>(weight), copied, projected, output<T>(terms));
   };
   // No pack may straddle the two halves of a term.
-  dispatch_real(features,
-                [&]<class T>() { dispatch_width<T>(std::gcd(copied, projected), run, features); });
+  dispatch_real(features, [&]<class T>() { dispatch_width<T>(std::gcd(copied, projected), run); });
 }
 
 void edge_terms_backward_kernel(const Tensor& grad, const Tensor& points,
