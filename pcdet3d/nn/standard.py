@@ -6,6 +6,8 @@ from torch import Tensor, nn
 
 # Below this many multiplications, a convolution's set-up costs more than it saves.
 _LARGE_PRODUCT = 1 << 22
+# It changes nothing in a 1 x 1 kernel, but without it torch passes oneDNN over on a single thread.
+_DILATION = (1, 2)
 
 
 def is_eager_on_cpu(features: Tensor) -> bool:
@@ -29,7 +31,7 @@ def linear(features: Tensor, weight: Tensor, bias: Tensor | None = None) -> Tens
     """`torch.nn.functional.linear`."""
     if not _suits_convolution(features, len(weight)):
         return F.linear(features, weight, bias)
-    result = F.conv2d(_as_image(features), weight[:, :, None, None], bias)
+    result = F.conv2d(_as_image(features), weight[:, :, None, None], bias, dilation=_DILATION)
     return result.permute(0, 2, 3, 1).reshape(*features.shape[:-1], len(weight))
 
 
@@ -38,7 +40,7 @@ def outer_sum(a: Tensor, b: Tensor) -> Tensor:
     if not _suits_convolution(b, a.shape[1]):
         return a.T @ b
     shape = [a.shape[1], b.shape[1], 1, 1]
-    return nn.grad.conv2d_weight(_as_image(b), shape, _as_image(a)).flatten(1)
+    return nn.grad.conv2d_weight(_as_image(b), shape, _as_image(a), dilation=_DILATION).flatten(1)
 
 
 def dropout_mask(like: Tensor, p: float, generator: torch.Generator | None = None) -> Tensor:
