@@ -132,7 +132,7 @@ def test_batches_must_agree(device):
     points = torch.zeros(2, 5, 3, device=device)
     with pytest.raises(ValueError, match=r"queries must have shape \(2, N, 3\)"):
         ops.knn(points, points[:1], 2)
-    with pytest.raises(ValueError, match=r"indices must have shape \(2, "):
+    with pytest.raises(ValueError, match="the same B as the features"):
         ops.group(points, points[:1].long())
 
 
