@@ -1,0 +1,1 @@
+"""Data sets: finding and preparing rooms, cropping, augmentation and the data modules."""

@@ -1,0 +1,65 @@
+"""Labelled rooms, as scanned and as the network sees them."""
+
+from collections.abc import Callable, Sequence
+from pathlib import Path
+from typing import NamedTuple
+
+import numpy as np
+import torch
+
+from pcdet3d import ops
+
+UNLABELLED = -1  # a label that counts neither in the loss nor in the scores
+
+
+class Room(NamedTuple):
+    """A room at full resolution."""
+
+    points: np.ndarray  # (N, 3) floating, metres, z up
+    colors: np.ndarray  # (N, 3) from 0 to 255
+    labels: np.ndarray  # (N,) class indices
+
+
+class GridRoom(NamedTuple):
+    """A room with one point per grid cell, and what is needed to score it at full resolution."""
+
+    points: np.ndarray  # (M, 3) float32, with the floor at z = 0
+    colors: np.ndarray  # (M, 3) uint8
+    labels: np.ndarray  # (M,) int16
+    nearest: np.ndarray  # (N,) int32: the grid point nearest to each point of the scan
+    full_labels: np.ndarray  # (N,) int16
+
+    @classmethod
+    def pack(cls, grid: Room, nearest: np.ndarray, full_labels: np.ndarray) -> "GridRoom":
+        """Bring an already subsampled room into the frame and the types listed above."""
+        origin = grid.points.min(axis=0)
+        origin[2] = np.percentile(grid.points[:, 2], 1)  # a few stray points lie below most floors
+        return cls(
+            (grid.points - origin).astype(np.float32),
+            grid.colors.round().astype(np.uint8),
+            grid.labels.astype(np.int16),
+            nearest.astype(np.int32),
+            full_labels.astype(np.int16),
+        )
+
+
+class RoomSource(NamedTuple):
+    """A room that has been found but not read."""
+
+    name: str
+    files: Sequence[Path]  # all that `read` depends on
+    read: Callable[[], Room | GridRoom]
+
+
+def subsample(room: Room, cell_size: float) -> GridRoom:
+    """Keep each cell's mean position, mean colour and majority label."""
+    # Shifted before it is rounded to float32, so that far-off coordinates lose nothing.
+    points = torch.from_numpy((room.points - room.points.min(axis=0)).astype(np.float32))
+    colors = torch.from_numpy(room.colors.astype(np.float32))
+    labels = torch.from_numpy(room.labels.astype(np.int64))
+    grid = ops.grid_subsample(points, cell_size, colors, labels)
+    assert grid.features is not None
+    assert grid.labels is not None
+    nearest = ops.knn(grid.points[None], points[None], 1).indices.flatten()
+    cells = Room(grid.points.numpy(), grid.features.numpy(), grid.labels.numpy())
+    return GridRoom.pack(cells, nearest.numpy(), room.labels)
