@@ -1,0 +1,6 @@
+"""From a trained network and a scan to a result."""
+
+from pcdet3d.inference.checkpoint import ModelCard
+from pcdet3d.inference.voting import vote
+
+__all__ = ["ModelCard", "vote"]

@@ -1,0 +1,6 @@
+"""Lightning modules and their losses."""
+
+from pcdet3d.tasks.base import Task
+from pcdet3d.tasks.segmentation import Segmentation
+
+__all__ = ["Segmentation", "Task"]

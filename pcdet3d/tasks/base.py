@@ -1,0 +1,92 @@
+"""What training does whatever the task."""
+
+from dataclasses import asdict
+from typing import Any, Literal, Protocol
+
+import numpy as np
+import torch
+from lightning import LightningModule
+from lightning.pytorch.cli import LRSchedulerCallable, OptimizerCallable
+from torchmetrics import Metric
+
+from pcdet3d.errors import InputError
+from pcdet3d.inference import ModelCard
+
+
+class Scores(Protocol):
+    """What a task's metric computes."""
+
+    def as_dict(self) -> dict[str, float]: ...
+
+    def table(self) -> str: ...
+
+
+class Task(LightningModule):
+    """Optimises, scores with `metric`, and keeps `card` in its checkpoints."""
+
+    monitor: str  # the score, higher being better, that decides which checkpoint is best
+
+    def __init__(
+        self,
+        card: ModelCard,
+        metric: Metric,
+        optimizer: OptimizerCallable,
+        lr_scheduler: LRSchedulerCallable | None,
+        lr_interval: Literal["epoch", "step"],
+    ) -> None:
+        super().__init__()
+        self.card = card
+        self.metric = metric
+        self.make_optimizer = optimizer
+        self.make_lr_scheduler = lr_scheduler
+        self.lr_interval = lr_interval
+        self.seed = torch.initial_seed()
+        self.scores: Scores | None = None  # of the latest validation or test
+
+    def configure_optimizers(self) -> Any:
+        optimizer = self.make_optimizer([p for p in self.parameters() if p.requires_grad])
+        if self.make_lr_scheduler is None:
+            return optimizer
+        scheduler = self.make_lr_scheduler(optimizer)
+        schedule = {"scheduler": scheduler, "interval": self.lr_interval, "monitor": self.monitor}
+        return {"optimizer": optimizer, "lr_scheduler": schedule}
+
+    def on_train_batch_start(self, batch: Any, batch_idx: int) -> None:
+        # Dropout and shuffling then differ between processes, and repeat after resuming.
+        place = (self.global_rank, self.current_epoch, batch_idx)
+        torch.manual_seed(np.random.SeedSequence(self.seed, spawn_key=place).generate_state(1)[0])
+
+    def on_train_batch_end(self, *_: Any) -> None:
+        """Have the last step scored: Lightning validates only on its schedule."""
+        trainer = self.trainer
+        if trainer.global_step == trainer.max_steps:
+            trainer.should_stop = True
+        last_epoch = trainer.current_epoch + 1 == trainer.max_epochs
+        if trainer.should_stop or (last_epoch and trainer.is_last_batch):
+            trainer.should_stop = True
+            trainer.check_val_every_n_epoch = 1
+
+    def on_validation_epoch_end(self) -> None:
+        self._log_scores("val")
+
+    def on_test_epoch_end(self) -> None:
+        self._log_scores("test")
+
+    def _log_scores(self, stage: str) -> None:
+        scores = self.scores = self.metric.compute()
+        self.metric.reset()
+        for key, value in scores.as_dict().items():
+            # The metric has pooled the counts of all processes, which therefore agree already.
+            name = f"{stage}/{key}"
+            self.log(name, value, prog_bar=name == self.monitor, reduce_fx="max", sync_dist=True)
+
+    def on_save_checkpoint(self, checkpoint: dict[str, Any]) -> None:
+        self.card.write(checkpoint)
+
+    def on_load_checkpoint(self, checkpoint: dict[str, Any]) -> None:
+        stored, own = asdict(ModelCard.read(checkpoint)), asdict(self.card)
+        pairs = {key: (stored[key], own[key]) for key in ("task", "classes")}
+        pairs |= {key: (value, own["network"].get(key)) for key, value in stored["network"].items()}
+        for key, (found, wanted) in pairs.items():
+            if found != wanted:
+                raise InputError(f"the checkpoint has {key} {found}, but this run has {wanted}")

@@ -1,0 +1,102 @@
+"""Semantic segmentation with MDNN."""
+
+import inspect
+from collections.abc import Sequence
+from copy import deepcopy
+from typing import Any, Literal
+
+import torch
+from lightning.pytorch.cli import LRSchedulerCallable, OptimizerCallable
+from torch import Tensor
+from torch.optim import Adam
+from torch.optim.lr_scheduler import StepLR
+
+from pcdet3d.data.crops import INPUT_CHANNELS
+from pcdet3d.data.loading import TrainingCrop
+from pcdet3d.data.rooms import GridRoom
+from pcdet3d.inference import ModelCard, vote
+from pcdet3d.metrics import SegmentationMetric
+from pcdet3d.models import MDNN
+from pcdet3d.tasks.averaging import update_average
+from pcdet3d.tasks.base import Task
+from pcdet3d.tasks.losses import class_weights, multi_head_loss
+
+
+class Segmentation(Task):
+    """Trains MDNN on crops, and scores it on every point of whole rooms.
+
+    The optimiser moves `trained`; `network` is the running average of that, and is the result.
+
+    Args:
+        classes: The class names, in label order.
+        cell_size: The data's grid cell, in metres.
+        num_points: The data's crop size.
+        auxiliary_weight: The weight of each auxiliary head's loss beside the main one's.
+        optimizer: Builds the optimiser from the parameters.
+        lr_scheduler: Builds the learning-rate schedule from the optimiser.
+        lr_interval: Whether the schedule advances with each epoch or with each step.
+    """
+
+    monitor = "val/miou"
+    class_weights: Tensor
+
+    def __init__(
+        self,
+        classes: Sequence[str],
+        cell_size: float,
+        num_points: int,
+        auxiliary_weight: float = 0.2,
+        optimizer: OptimizerCallable = lambda p: Adam(p, lr=0.01, betas=(0.95, 0.999), fused=True),
+        lr_scheduler: LRSchedulerCallable | None = lambda o: StepLR(o, step_size=10, gamma=0.7),
+        lr_interval: Literal["epoch", "step"] = "epoch",
+        **settings: Any,
+    ) -> None:
+        preprocessing = {"cell_size": cell_size, "num_points": num_points}
+        card = ModelCard("segmentation", list(classes), _with_defaults(settings), preprocessing)
+        super().__init__(card, SegmentationMetric(classes), optimizer, lr_scheduler, lr_interval)
+        self.save_hyperparameters(
+            {"classes": card.classes, "auxiliary_weight": auxiliary_weight}
+            | card.preprocessing
+            | card.network,
+            logger=False,
+        )
+        self.num_points = num_points
+        self.auxiliary_weight = auxiliary_weight
+        self.trained = MDNN(INPUT_CHANNELS, len(classes), **settings)
+        self.network = deepcopy(self.trained).requires_grad_(False)
+        self.register_buffer("class_weights", torch.ones(len(classes)), persistent=False)
+
+    def setup(self, stage: str) -> None:
+        if stage == "fit":
+            counts = self.trainer.datamodule.class_counts()  # type: ignore[attr-defined]
+            self.class_weights.copy_(class_weights(torch.from_numpy(counts)))
+
+    def forward(self, points: Tensor, features: Tensor) -> Tensor:
+        return self.network(points, features)
+
+    def training_step(self, batch: TrainingCrop) -> Tensor:
+        logits = self.trained.all_logits(batch.points, batch.features)
+        loss = multi_head_loss(logits, batch.labels, self.class_weights, self.auxiliary_weight)
+        self.log("train/loss", loss, prog_bar=True)
+        return loss
+
+    def optimizer_step(self, *args: Any, **kwargs: Any) -> None:
+        super().optimizer_step(*args, **kwargs)
+        update_average(self.network, self.trained, self.global_step)
+
+    def validation_step(self, room: GridRoom) -> None:
+        predictions = torch.empty(0, dtype=torch.int64, device=self.device)
+        if len(room.points):  # an empty room keeps an idle process in step with the others
+            votes = vote(self.network, room.points, room.colors, self.num_points, self.device)
+            predictions = votes.argmax(dim=1)[torch.as_tensor(room.nearest, device=self.device)]
+        self.metric.update(predictions, torch.as_tensor(room.full_labels, device=self.device))
+
+    def test_step(self, room: GridRoom) -> None:
+        self.validation_step(room)
+
+
+def _with_defaults(settings: dict[str, Any]) -> dict[str, Any]:
+    """All of MDNN's settings, so that a checkpoint does not depend on a release's defaults."""
+    bound = inspect.signature(MDNN).bind_partial(**settings)
+    bound.apply_defaults()
+    return {key: list(v) if isinstance(v, tuple) else v for key, v in bound.arguments.items()}
