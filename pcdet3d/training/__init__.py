@@ -1,0 +1,1 @@
+"""The commands that train and score: their settings, run folders and cross-validation."""

@@ -1,0 +1,114 @@
+"""`fit`, `validate` and `test`."""
+
+import logging
+import warnings
+from collections.abc import Sequence
+from pathlib import Path
+from typing import Any, NoReturn
+
+from lightning import LightningDataModule, LightningModule, Trainer
+from lightning.pytorch.cli import LightningArgumentParser, LightningCLI
+from lightning.pytorch.loggers import Logger
+
+from pcdet3d.errors import InputError
+from pcdet3d.inference import ModelCard
+from pcdet3d.training.recipes import resolve_recipes
+from pcdet3d.training.run_folder import LastAndBest, Report, RunLogger
+
+_FROM_DATA = ("classes", "cell_size", "num_points")
+# Advice that does not apply here, and what only Lightning's authors can act on.
+_NEEDLESS_WARNINGS = (
+    "LightningCLI's args parameter",
+    "The '.*_dataloader' does not have many workers",
+    "The number of training batches .* is smaller than the logging interval",
+    "`isinstance.treespec, LeafSpec.` is deprecated",
+)
+
+
+class _Parser(LightningArgumentParser):
+    def error(self, message: str, ex: Exception | None = None) -> NoReturn:
+        """Leave out the usage text, which is a page long."""
+        raise InputError(message) from ex
+
+
+class Command(LightningCLI):
+    """Runs `args`: a subcommand, recipes and overrides."""
+
+    def __init__(self, args: Sequence[str]) -> None:
+        for name in ("lightning.pytorch", "lightning.fabric"):
+            logging.getLogger(name).setLevel(logging.WARNING)
+        for message in _NEEDLESS_WARNINGS:
+            warnings.filterwarnings("ignore", message)
+        warnings.filterwarnings("ignore", category=DeprecationWarning, module="lightning")
+        self.flags = {arg.partition("=")[0].replace(".init_args", "") for arg in args}
+        super().__init__(
+            LightningModule,
+            LightningDataModule,
+            subclass_mode_model=True,
+            subclass_mode_data=True,
+            args=resolve_recipes(args),
+            parser_class=_Parser,
+            parser_kwargs={"parser_mode": "omegaconf"},
+            seed_everything_default=0,
+            trainer_defaults={
+                "default_root_dir": "runs",
+                "devices": 1,
+                "enable_model_summary": False,
+                "log_every_n_steps": 10,
+                "num_sanity_val_steps": 0,
+            },
+            auto_configure_optimizers=False,
+            load_from_checkpoint_support=False,
+        )
+
+    @staticmethod
+    def subcommands() -> dict[str, set[str]]:
+        return {
+            name: skipped | {"verbose", "weights_only"}
+            for name, skipped in LightningCLI.subcommands().items()
+            if name != "predict"
+        }
+
+    def add_arguments_to_parser(self, parser: LightningArgumentParser) -> None:
+        for name in _FROM_DATA:
+            parser.link_arguments(f"data.{name}", f"model.init_args.{name}", apply_on="instantiate")
+
+    def _parse_ckpt_path(self) -> None:
+        """A checkpoint's network and preprocessing override the recipe, not the command line."""
+        config = self.config[self.config.subcommand]
+        if config.ckpt_path is None:
+            return
+        card = ModelCard.from_file(Path(config.ckpt_path))
+        for group, settings in (("model", card.network), ("data", card.preprocessing)):
+            for name, value in settings.items():
+                if name in config[group].init_args and f"--{group}.{name}" not in self.flags:
+                    config[group].init_args[name] = value
+
+    def instantiate_trainer(self, **kwargs: Any) -> Trainer:
+        config = self._get(self.config_init, "trainer")
+        callbacks = [*_as_list(config.callbacks), Report()]
+        if config.enable_checkpointing is not False:
+            callbacks.append(LastAndBest())
+        loggers = [logger for logger in _as_list(config.logger) if isinstance(logger, Logger)]
+        run_logger = RunLogger(Path(config.default_root_dir or ".").expanduser())
+        return super().instantiate_trainer(
+            callbacks=callbacks, logger=[run_logger, *loggers], **kwargs
+        )
+
+    def fit(self, **kwargs: Any) -> None:
+        self.trainer.fit(**kwargs, weights_only=True)
+
+    def validate(self, **kwargs: Any) -> None:
+        self.trainer.validate(**self._trained(kwargs), verbose=False, weights_only=True)
+
+    def test(self, **kwargs: Any) -> None:
+        self.trainer.test(**self._trained(kwargs), verbose=False, weights_only=True)
+
+    def _trained(self, kwargs: dict[str, Any]) -> dict[str, Any]:
+        if kwargs["ckpt_path"] is None:
+            raise InputError(f"{self.subcommand} needs trained weights: name them with --ckpt_path")
+        return kwargs
+
+
+def _as_list(value: Any) -> list[Any]:
+    return value if isinstance(value, list) else [] if value is None else [value]
