@@ -27,7 +27,7 @@ def literal(layer, clouds):
             hits = (hits + hits[:1] * layer.k)[: layer.k]
             balls.append(torch.cat([(points[hits] - center) / layer.radius, features[hits]], 1))
     x = torch.cat(balls)
-    for step in (layer, *layer.mlp):
+    for step in layer.mlp:
         norm = step.norm
         running = (None, None) if layer.training else (norm.running_mean, norm.running_var)
         x = F.batch_norm(x @ step.linear.weight.T, *running, norm.weight, norm.bias, layer.training)
