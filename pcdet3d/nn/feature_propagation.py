@@ -13,6 +13,14 @@ from pcdet3d.nn.pointwise import BatchNorm, Pointwise
 _COINCIDENT = 1e-8  # added to distances, so that a source at the point itself gets all the weight
 
 
+def inverse_distance_weights(distances: Tensor, indices: Tensor, power: float) -> Tensor:
+    """Weights `(B, N, k)` in proportion to 1 / distance ** power, for the result of `ops.knn`."""
+    # Relative to the nearest source, so that no power overflows.
+    distances = distances + _COINCIDENT
+    closeness = (distances[..., :1] / distances).where(indices >= 0, 0) ** power
+    return F.normalize(closeness, p=1, dim=2)
+
+
 class FeaturePropagation(nn.Module):
     """Interpolates coarse features from each point's three nearest sources, then applies an MLP.
 
@@ -69,10 +77,7 @@ class FeaturePropagation(nn.Module):
             lengths=coarse_lengths,
             query_lengths=lengths,
         )
-        # Relative to the nearest source, so that no power overflows.
-        distances = distances + _COINCIDENT
-        closeness = (distances[..., :1] / distances).where(indices >= 0, 0) ** self.power
-        weights = F.normalize(closeness, p=1, dim=2)
+        weights = inverse_distance_weights(distances, indices, self.power)
 
         # Interpolation is linear, so the first layer can run on the few sources instead.
         coarse_weight, own_weight = self.linear.weight.split(self.widths, 1)
