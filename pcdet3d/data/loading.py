@@ -1,6 +1,6 @@
 """What the loaders read: planned crops for training, whole rooms for scoring."""
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass
 from itertools import islice
 from typing import Any, NamedTuple
@@ -98,11 +98,12 @@ class WholeRooms(Dataset):
 
     rooms: Sequence[Entry]
     world_size: int = 1
+    record: Callable[..., Any] = GridRoom
 
     def __len__(self) -> int:
         return len(self.rooms) + -len(self.rooms) % self.world_size
 
-    def __getitem__(self, index: int) -> GridRoom:
+    def __getitem__(self, index: int) -> Any:
         if index < len(self.rooms):
-            return GridRoom(**self.rooms[index].arrays)
-        return GridRoom(**{key: array[:0] for key, array in self.rooms[0].arrays.items()})
+            return self.record(**self.rooms[index].arrays)
+        return self.record(**{key: array[:0] for key, array in self.rooms[0].arrays.items()})

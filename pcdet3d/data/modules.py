@@ -1,30 +1,21 @@
 """Lightning data modules for segmentation."""
 
-import logging
-from collections.abc import Sequence
-from functools import cached_property, partial
+from functools import partial
 from pathlib import Path
 from typing import Any
 
 import numpy as np
-import platformdirs
-import torch
-from lightning import LightningDataModule
-from lightning.fabric.utilities import suggested_max_num_workers
-from torch.utils.data import DataLoader, DistributedSampler
+from torch.utils.data import DataLoader
 
 from pcdet3d.data import cache, generated, s3dis
 from pcdet3d.data.augmentation import Augmentation
-from pcdet3d.data.loading import CropPlanner, TrainingCrops, WholeRooms
-from pcdet3d.data.rooms import UNLABELLED, Room, RoomSource, subsample
+from pcdet3d.data.base import SplitDataModule
+from pcdet3d.data.loading import CropPlanner, TrainingCrops
+from pcdet3d.data.rooms import UNLABELLED, GridRoom, Room, RoomSource, subsample
 from pcdet3d.data.s3dis_readers import CLASSES
-from pcdet3d.data.split import match_rooms
-from pcdet3d.errors import InputError
-
-log = logging.getLogger(__name__)
 
 
-class RoomDataModule(LightningDataModule):
+class RoomDataModule(SplitDataModule):
     """Labelled rooms: crops of them for training, and whole held-out ones for scoring.
 
     A subclass names its `classes` and implements `find_rooms`.
@@ -40,7 +31,7 @@ class RoomDataModule(LightningDataModule):
         cache_dir: Where prepared rooms are kept. By default in the user's cache folder.
     """
 
-    classes: Sequence[str]
+    record = GridRoom
 
     def __init__(
         self,
@@ -53,47 +44,16 @@ class RoomDataModule(LightningDataModule):
         num_workers: int | None = None,
         cache_dir: str | Path | None = None,
     ) -> None:
-        super().__init__()
-        self.val_rooms = val_rooms
-        self.num_points = num_points
-        self.batch_size = batch_size
+        super().__init__(val_rooms, num_points, batch_size, num_workers, cache_dir)
         self.steps_per_epoch = steps_per_epoch
         self.cell_size = cell_size
         self.augmentation = augmentation
-        self.num_workers = num_workers
-        self.cache_dir = Path(cache_dir or platformdirs.user_cache_dir("pcdet3d")).expanduser()
-        self.seed = torch.initial_seed()
-        for name in ("num_points", "batch_size", "steps_per_epoch", "cell_size"):
-            if not getattr(self, name) > 0:
-                raise InputError(f"data.{name} must be above 0, not {getattr(self, name)}")
+        self._require_positive("steps_per_epoch", "cell_size")
 
-    def find_rooms(self) -> list[RoomSource]:
-        """All rooms, at least one, in a fixed order."""
-        raise NotImplementedError
-
-    @cached_property
-    def sources(self) -> list[RoomSource]:
-        return self.find_rooms()
-
-    @cached_property
-    def held_out_names(self) -> set[str]:
-        return match_rooms([source.name for source in self.sources], self.val_rooms)
-
-    @cached_property
-    def held_out_rooms(self) -> list[cache.Entry]:
-        return self._prepare([room for room in self.sources if room.name in self.held_out_names])
-
-    @cached_property
-    def training_rooms(self) -> list[cache.Entry]:
-        sources = [room for room in self.sources if room.name not in self.held_out_names]
-        if not sources:
-            raise InputError(f"val_rooms {self.val_rooms} leaves no room to train on")
-        return self._prepare(sources)
-
-    def prepare_data(self) -> None:
-        fitting = self.trainer is None or self.trainer.state.fn == "fit"
-        training = f"{len(self.training_rooms)} to train on, " if fitting else ""
-        log.info("Rooms: %s%d held out", training, len(self.held_out_rooms))
+    def job(self, source: RoomSource) -> cache.Job:
+        settings = {"cell_size": self.cell_size, "classes": self.classes}
+        build = partial(_grid_arrays, source, self.cell_size)
+        return cache.Job(source.name, source.files, settings, build)
 
     def class_counts(self) -> np.ndarray:
         """The number of grid points of each class in the training rooms."""
@@ -104,47 +64,8 @@ class RoomDataModule(LightningDataModule):
         rooms = self.training_rooms
         crops_per_process = self.steps_per_epoch * self.batch_size
         planner = CropPlanner(rooms, self.num_points, crops_per_process, self.seed, *self._place())
-        if self.trainer is not None:  # on resuming, workers start before Lightning sets the epoch
-            planner.set_epoch(self.trainer.fit_loop.epoch_progress.current.processed)
-        on_gpu = self.trainer is not None and self.trainer.strategy.root_device.type == "cuda"
-        workers = self.num_workers
-        if workers is None:
-            workers = min(4, suggested_max_num_workers(self._place()[0])) if on_gpu else 0
-        return DataLoader(
-            TrainingCrops(rooms, self.num_points, self.augmentation),
-            self.batch_size,
-            sampler=planner,
-            num_workers=workers,
-            persistent_workers=workers > 0,
-            pin_memory=on_gpu,
-            generator=torch.Generator(),  # else the worker count would affect the global generator
-        )
-
-    def val_dataloader(self) -> DataLoader:
-        world_size, rank = self._place()
-        rooms = WholeRooms(self.held_out_rooms, world_size)
-        return DataLoader(
-            rooms,
-            batch_size=None,
-            sampler=DistributedSampler(rooms, world_size, rank, shuffle=False),
-            collate_fn=lambda room: room,  # stays in NumPy, where it is cropped
-            generator=torch.Generator(),
-        )
-
-    def test_dataloader(self) -> DataLoader:
-        return self.val_dataloader()
-
-    def _place(self) -> tuple[int, int]:
-        """The number of processes, and the rank of this one."""
-        return (self.trainer.world_size, self.trainer.global_rank) if self.trainer else (1, 0)
-
-    def _prepare(self, sources: list[RoomSource]) -> list[cache.Entry]:
-        settings = {"cell_size": self.cell_size, "classes": self.classes}
-        jobs = [
-            cache.Job(room.name, room.files, settings, partial(_grid_arrays, room, self.cell_size))
-            for room in sources
-        ]
-        return cache.prepare(jobs, self.cache_dir)
+        crops = TrainingCrops(rooms, self.num_points, self.augmentation)
+        return self._training_loader(crops, planner)
 
 
 class S3DIS(RoomDataModule):
@@ -175,9 +96,8 @@ class GeneratedRooms(RoomDataModule):
 
     def __init__(self, num_rooms: int, **kwargs: Any) -> None:
         super().__init__(**kwargs)
-        if num_rooms < 1:
-            raise InputError(f"data.num_rooms must be above 0, not {num_rooms}")
         self.num_rooms = num_rooms
+        self._require_positive("num_rooms")
 
     def find_rooms(self) -> list[RoomSource]:
         code = sorted(Path(generated.__file__).parent.rglob("*.py"))
