@@ -1,6 +1,7 @@
 """From a trained network and a scan to a result."""
 
 from pcdet3d.inference.checkpoint import ModelCard
+from pcdet3d.inference.detection import Detections, Detector
 from pcdet3d.inference.voting import vote
 
-__all__ = ["ModelCard", "vote"]
+__all__ = ["Detections", "Detector", "ModelCard", "vote"]

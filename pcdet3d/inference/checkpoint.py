@@ -1,15 +1,19 @@
 """What a checkpoint says about its model."""
 
+import inspect
 from collections.abc import Mapping
 from dataclasses import asdict, dataclass
 from pathlib import Path
 from typing import Any
 
+from pcdet3d.data.scannet_readers import CLASSES
 from pcdet3d.errors import InputError
+from pcdet3d.inference.official import convert_official, is_official
 from pcdet3d.io import read_torch_arrays
 
 FORMAT_VERSION = 1
 _KEY = "pcdet3d"
+_NETWORK = "network."
 
 
 @dataclass(frozen=True)
@@ -36,4 +40,36 @@ class ModelCard:
 
     @classmethod
     def from_file(cls, path: Path) -> "ModelCard":
-        return cls.read(read_torch_arrays(path), path)
+        return cls.read(read_checkpoint(path), path)
+
+
+def read_checkpoint(path: Path) -> Any:
+    """Load a checkpoint without running code from it. One of 3DETR is given this package's form."""
+    stored = read_torch_arrays(path)
+    if not is_official(stored):
+        return stored
+    try:
+        network, settings, preprocessing = convert_official(stored)
+    except ValueError as error:
+        raise InputError(f"{path} is a 3DETR checkpoint that cannot be used: {error}") from error
+    checkpoint = {"state_dict": network.state_dict(prefix=_NETWORK)}
+    settings = with_defaults(type(network), settings)
+    ModelCard("detection", list(CLASSES), settings, preprocessing).write(checkpoint)
+    return checkpoint
+
+
+def network_weights(checkpoint: Mapping[str, Any]) -> dict[str, Any]:
+    """The state dict of the network that a checkpoint predicts with."""
+    weights = checkpoint["state_dict"].items()
+    return {key.removeprefix(_NETWORK): value for key, value in weights if key.startswith(_NETWORK)}
+
+
+def with_defaults(network: type, settings: Mapping[str, Any]) -> dict[str, Any]:
+    """All of a network's settings, so that a checkpoint does not depend on a release's defaults."""
+    bound = inspect.signature(network).bind_partial(**settings)
+    bound.apply_defaults()
+    return {
+        key: list(value) if isinstance(value, tuple) else value
+        for key, value in bound.arguments.items()
+        if key not in ("in_channels", "num_classes")  # these follow from the rest of the card
+    }

@@ -1,6 +1,7 @@
 """NumPy arrays as other projects store them. None of these readers runs code from the file."""
 
 import pickle
+from argparse import Namespace
 from collections.abc import Iterator
 from contextlib import contextmanager
 from pathlib import Path
@@ -17,6 +18,8 @@ _ARRAY_PARTS: dict[str, Any] = {
     "numpy.dtype": np.dtype,
     "numpy.core.multiarray._reconstruct": np.empty(0).__reduce__()[0],
     "numpy._core.multiarray._reconstruct": np.empty(0).__reduce__()[0],
+    "numpy.core.multiarray.scalar": np.float64().__reduce__()[0],
+    "numpy._core.multiarray.scalar": np.float64().__reduce__()[0],
     "numpy.core.numeric._frombuffer": np.empty(0).__reduce_ex__(5)[0],
     "numpy._core.numeric._frombuffer": np.empty(0).__reduce_ex__(5)[0],
 }
@@ -51,11 +54,11 @@ def read_pickled_arrays(path: Path) -> Any:
 
 
 def read_torch_arrays(path: Path) -> Any:
-    """Read lists and dictionaries of arrays and tensors written by `torch.save`."""
+    """Read lists, dictionaries and namespaces of arrays and tensors written by `torch.save`."""
     allowed: list[Any] = [(part, name) for name, part in _ARRAY_PARTS.items()]
     with (
         _reading(path),
-        torch.serialization.safe_globals(allowed + _NUMBER_TYPES),
+        torch.serialization.safe_globals([*allowed, *_NUMBER_TYPES, Namespace]),
         path.open("rb") as file,
     ):
         try:

@@ -1,6 +1,5 @@
 """Semantic segmentation with MDNN."""
 
-import inspect
 from collections.abc import Sequence
 from copy import deepcopy
 from typing import Any, Literal
@@ -15,6 +14,7 @@ from pcdet3d.data.crops import INPUT_CHANNELS
 from pcdet3d.data.loading import TrainingCrop
 from pcdet3d.data.rooms import GridRoom
 from pcdet3d.inference import ModelCard, vote
+from pcdet3d.inference.checkpoint import with_defaults
 from pcdet3d.metrics import SegmentationMetric
 from pcdet3d.models import MDNN
 from pcdet3d.tasks.averaging import update_average
@@ -52,7 +52,9 @@ class Segmentation(Task):
         **settings: Any,
     ) -> None:
         preprocessing = {"cell_size": cell_size, "num_points": num_points}
-        card = ModelCard("segmentation", list(classes), _with_defaults(settings), preprocessing)
+        card = ModelCard(
+            "segmentation", list(classes), with_defaults(MDNN, settings), preprocessing
+        )
         super().__init__(card, SegmentationMetric(classes), optimizer, lr_scheduler, lr_interval)
         self.save_hyperparameters(
             {"classes": card.classes, "auxiliary_weight": auxiliary_weight}
@@ -93,10 +95,3 @@ class Segmentation(Task):
 
     def test_step(self, room: GridRoom) -> None:
         self.validation_step(room)
-
-
-def _with_defaults(settings: dict[str, Any]) -> dict[str, Any]:
-    """All of MDNN's settings, so that a checkpoint does not depend on a release's defaults."""
-    bound = inspect.signature(MDNN).bind_partial(**settings)
-    bound.apply_defaults()
-    return {key: list(v) if isinstance(v, tuple) else v for key, v in bound.arguments.items()}

@@ -9,13 +9,14 @@ from typing import Any, NoReturn
 from lightning import LightningDataModule, LightningModule, Trainer
 from lightning.pytorch.cli import LightningArgumentParser, LightningCLI
 from lightning.pytorch.loggers import Logger
+from lightning.pytorch.utilities.exceptions import MisconfigurationException
 
 from pcdet3d.errors import InputError
-from pcdet3d.inference import ModelCard
+from pcdet3d.inference.checkpoint import ModelCard, read_checkpoint
 from pcdet3d.training.recipes import resolve_recipes
 from pcdet3d.training.run_folder import LastAndBest, Report, RunLogger
 
-_FROM_DATA = ("classes", "cell_size", "num_points")
+_FROM_DATA = ("classes", "cell_size", "num_points", "use_color", "use_height")
 # Advice that does not apply here, and what only Lightning's authors can act on.
 _NEEDLESS_WARNINGS = (
     "LightningCLI's args parameter",
@@ -23,16 +24,25 @@ _NEEDLESS_WARNINGS = (
     "The number of training batches .* is smaller than the logging interval",
     "`isinstance.treespec, LeafSpec.` is deprecated",
 )
+_PARSER_CHATTER = (
+    "Does not validate against",
+    "Errors:",
+    "Expected a <class 'NoneType'>",
+    "Given value",
+    "Subtypes:",
+)
 
 
 class _Parser(LightningArgumentParser):
     def error(self, message: str, ex: Exception | None = None) -> NoReturn:
         """Leave out the usage text, which is a page long."""
-        raise InputError(message) from ex
+        raise InputError(_one_line(message)) from ex
 
 
 class Command(LightningCLI):
     """Runs `args`: a subcommand, recipes and overrides."""
+
+    foreign_checkpoint: dict[str, Any] | None = None
 
     def __init__(self, args: Sequence[str]) -> None:
         for name in ("lightning.pytorch", "lightning.fabric"):
@@ -78,11 +88,24 @@ class Command(LightningCLI):
         config = self.config[self.config.subcommand]
         if config.ckpt_path is None:
             return
-        card = ModelCard.from_file(Path(config.ckpt_path))
+        checkpoint = read_checkpoint(Path(config.ckpt_path))
+        card = ModelCard.read(checkpoint, config.ckpt_path)
+        if "epoch" not in checkpoint:  # 3DETR's, which Lightning cannot open
+            if self.config.subcommand == "fit":
+                raise InputError(
+                    f"{config.ckpt_path} is no run to resume: start from it with --model.pretrained"
+                )
+            self.foreign_checkpoint = checkpoint
         for group, settings in (("model", card.network), ("data", card.preprocessing)):
             for name, value in settings.items():
                 if name in config[group].init_args and f"--{group}.{name}" not in self.flags:
                     config[group].init_args[name] = value
+
+    def instantiate_classes(self) -> None:
+        try:
+            super().instantiate_classes()
+        except (ValueError, MisconfigurationException) as error:  # a constructor refused a setting
+            raise InputError(_one_line(str(error))) from error
 
     def instantiate_trainer(self, **kwargs: Any) -> Trainer:
         config = self._get(self.config_init, "trainer")
@@ -107,7 +130,17 @@ class Command(LightningCLI):
     def _trained(self, kwargs: dict[str, Any]) -> dict[str, Any]:
         if kwargs["ckpt_path"] is None:
             raise InputError(f"{self.subcommand} needs trained weights: name them with --ckpt_path")
-        return kwargs
+        if self.foreign_checkpoint is None:
+            return kwargs
+        self.model.on_load_checkpoint(self.foreign_checkpoint)
+        self.model.load_state_dict(self.foreign_checkpoint["state_dict"])
+        return kwargs | {"ckpt_path": None}
+
+
+def _one_line(message: str) -> str:
+    """The parser's nested report, without its account of the types that it tried."""
+    lines = (line.strip(" -") for line in message.splitlines())
+    return " ".join(line for line in lines if not line.startswith(_PARSER_CHATTER))
 
 
 def _as_list(value: Any) -> list[Any]:

@@ -66,6 +66,8 @@ class CrossValidation(Command):
 
     def _check(self, checkpoint: str | None) -> None:
         """Refuse now what would otherwise fail, or mislead, after days of training."""
+        if self.model.card.task != "segmentation":
+            raise InputError("crossval pools the counts of points, so it is for segmentation only")
         if checkpoint is not None or "--data.val_rooms" in self.flags:
             raise InputError(
                 "crossval trains afresh on --folds: drop --ckpt_path, --data.val_rooms"
