@@ -97,6 +97,10 @@ class Row:
         agreements = [result.agrees for result in self.results.values()]
         return bool(self.results[OURS].agrees) and False not in agreements
 
+    @property
+    def compared(self) -> bool:
+        return any(name in PEERS and r.agrees is not None for name, r in self.results.items())
+
     def line(self) -> str:
         seconds, fastest = self.results[OURS].seconds, self.fastest
         others = [_cell(n, r) for n, r in self.results.items() if n not in (OURS, fastest)]
@@ -150,6 +154,7 @@ def summary(rows: list[Row]) -> str:
         f"{sum(goals)} of {len(goals)} goals are met.",
         "`>`: stopped at that time, unchecked. `left out`: brute force, too slow at this size.",
         *(f"- {name} failed on {row.title}: {r.error}" for row, name, r in results if r.error),
+        *(f"- no peer finished {row.title}" for row in rows if row.speedups and not row.compared),
     ]
     return "\n".join(lines)
 

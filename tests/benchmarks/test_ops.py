@@ -11,7 +11,7 @@ import torch
 from benchmarks.ops.__main__ import main
 from benchmarks.ops.clouds import make_clouds, read_scan
 from benchmarks.ops.contest import OURS, Attempt, Case
-from benchmarks.ops.report import Row
+from benchmarks.ops.report import Row, summary
 from benchmarks.ops.runner import HUGE_PAGES, Result, Runner
 from benchmarks.ops.suites import OPS, SUITES
 from pcdet3d import ops
@@ -115,6 +115,7 @@ def test_a_faulty_peer_is_named_and_the_run_goes_on(runner, contender, cell, sou
     row = Row(case, {OURS: Result(1e-3, agrees=True), "scipy": result})
     assert cell in row.line()
     assert row.sound == sound
+    assert ("no peer finished" in summary([row])) == (contender is overruns)
 
 
 def test_goals_are_judged_against_the_fastest_peer_or_a_copy():
