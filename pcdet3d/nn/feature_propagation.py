@@ -9,6 +9,7 @@ from torch import Tensor, nn
 from pcdet3d import ops
 from pcdet3d.nn._ragged import skip_padding, zero_padding
 from pcdet3d.nn.pointwise import BatchNorm, Pointwise
+from pcdet3d.nn.standard import linear
 
 _COINCIDENT = 1e-8  # added to distances, so that a source at the point itself gets all the weight
 
@@ -81,10 +82,10 @@ class FeaturePropagation(nn.Module):
 
         # Interpolation is linear, so the first layer can run on the few sources instead.
         coarse_weight, own_weight = self.linear.weight.split(self.widths, 1)
-        projected = F.linear(zero_padding(coarse_features, coarse_lengths), coarse_weight)
+        projected = linear(zero_padding(coarse_features, coarse_lengths), coarse_weight)
         mixed = ops.three_interpolate(projected, indices, weights)
         if features is not None:
-            mixed = mixed + F.linear(zero_padding(features, lengths), own_weight)
+            mixed = mixed + linear(zero_padding(features, lengths), own_weight)
         return skip_padding(lambda rows: self.mlp(self.norm(rows)), mixed, lengths)
 
     def extra_repr(self) -> str:
