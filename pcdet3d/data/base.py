@@ -47,6 +47,10 @@ class SplitDataModule(LightningDataModule):
         self.seed = torch.initial_seed()
         self._require_positive("num_points", "batch_size")
 
+    def __str__(self) -> str:
+        # Lightning's own builds every loader, so a mere debug message would prepare all rooms.
+        return type(self).__name__
+
     def find_rooms(self) -> Sequence[Any]:
         """All rooms, at least one, in a fixed order. Each has a `name`."""
         raise NotImplementedError

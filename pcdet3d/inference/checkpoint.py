@@ -38,10 +38,6 @@ class ModelCard:
             raise InputError(f"{source} has format {version}, which needs a newer pcdet3d")
         return cls(**fields)
 
-    @classmethod
-    def from_file(cls, path: Path) -> "ModelCard":
-        return cls.read(read_checkpoint(path), path)
-
 
 def read_checkpoint(path: Path) -> Any:
     """Load a checkpoint without running code from it. One of 3DETR is given this package's form."""
