@@ -8,6 +8,8 @@ from torch import Tensor, nn
 _LARGE_PRODUCT = 1 << 22
 # It changes nothing in a 1 x 1 kernel, but without it torch passes oneDNN over on a single thread.
 _DILATION = (1, 2)
+# torch also passes it over for an input of up to this many values.
+_SMALL_INPUT = 20480
 
 
 def is_eager_on_cpu(features: Tensor) -> bool:
@@ -19,7 +21,8 @@ def _suits_convolution(features: Tensor, outputs: int) -> bool:
     return (
         is_eager_on_cpu(features)
         and features.dtype == torch.float32
-        and features.numel() * outputs >= _LARGE_PRODUCT
+        and features.numel() > max(_LARGE_PRODUCT // max(outputs, 1), _SMALL_INPUT)
+        and torch.backends.mkldnn.is_available()
     )
 
 
