@@ -40,8 +40,8 @@ def _parser() -> argparse.ArgumentParser:
         nargs="+",
         type=Path,
         default=[],
-        help="scans in metres: the first replaces the generated room, and each is also searched "
-        "as it is (.ply, .pcd, .xyz, .pts, .txt, .npy, KITTI .bin)",
+        help="scans in metres: the first replaces the generated room, and others are searched "
+        "as they are (.ply, .pcd, .xyz, .pts, .txt, .npy, KITTI .bin)",
     )
     add("--threads", type=positive, default=torch.get_num_threads(), help="for every library")
     add("--budget", type=float, default=0.1, help="seconds to repeat each best setting for")
@@ -59,7 +59,8 @@ def _cases(args: argparse.Namespace, suite: str, scans: dict[str, np.ndarray]) -
     if suite == "custom":
         shapes = args.sizes or [40_000], args.batches or [1], args.clouds or ["scan"]
         return [Case(*case, args.subset, args.k) for case in product(args.ops, *shapes)]
-    files = [Case(op, len(scans[path]), 1, path, goal=1) for op in SEARCHES for path in scans]
+    paths = list(scans) if suite == "stress" else list(scans)[1:]
+    files = [Case(op, len(scans[path]), 1, path, goal=1) for op in SEARCHES for path in paths]
     cases = [*SUITES[suite](), *files]
     return [case for op in args.ops for case in cases if case.op == op]
 

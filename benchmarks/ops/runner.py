@@ -29,7 +29,7 @@ _SHORTEST_LIMIT = {"cpu": 1.0, "cuda": 60.0}  # a first CUDA call may compile it
 _LONGEST_LIMIT = 120.0
 _ONE_CALL_SECONDS = 1.0  # a call this long is not repeated
 _AUTOGRAD = "torch.fx.experimental.symbolic_shapes"  # a first backward pass would import it
-_TUNING_SECONDS = 4.0  # no new setting is tried once single calls add up to this
+_TUNING_SECONDS = 3.0  # no new setting is tried once single calls add up to this
 _HOPELESS = 3  # times the fastest peer's time: no other setting makes up for that
 
 
@@ -135,7 +135,8 @@ class Runner:
         """Each result that beats the last. One that agrees beats any that does not."""
         best, best_seconds, spent = Result(), math.inf, 0.0
         for setting, call, read in attempts:
-            seconds, calls, output = self._time(call, limit)
+            promising = min(best_seconds, _HOPELESS * rival) if best.agrees else _HOPELESS * rival
+            seconds, calls, output = self._time(call, limit, promising)
             if seconds < best_seconds or not best.agrees:
                 right = agrees(read(output))
                 if right or (not best.agrees and seconds < best_seconds):
@@ -150,13 +151,21 @@ class Runner:
             seconds = min(best_seconds, timing.best)
             yield replace(best, seconds=seconds, calls=best.calls + timing.calls)
 
-    def _time(self, call: Callable[[], object], limit: float) -> tuple[float, int, object]:
-        """The best time, the number of calls and an output. Past `limit`, the process ends."""
+    def _time(
+        self, call: Callable[[], object], limit: float, promising: float
+    ) -> tuple[float, int, object]:
+        """The best time, the number of calls and an output. Past `limit`, the process ends.
+
+        A call that takes much longer than `promising` is repeated only if that is cheap.
+        """
         outputs = []
         signal.setitimer(signal.ITIMER_REAL, limit)
         first = measure(lambda: outputs.append(call()), self.device, budget=0, min_calls=1)
         signal.setitimer(signal.ITIMER_REAL, 0)
-        if first.best > max(_ONE_CALL_SECONDS, self.budget) and self.device == "cpu":
+        if (
+            first.best > max(min(_ONE_CALL_SECONDS, 1.2 * promising), self.budget / 2)
+            and self.device == "cpu"
+        ):
             return first.best, 1, outputs[0]
         rest = measure(
             call, self.device, budget=self.budget, min_calls=2 if first.best > 0.2 else 4
