@@ -37,9 +37,13 @@ class RunLogger(CSVLogger):
 
     @property
     def version(self) -> str:
-        if self._version is None and rank_zero_only.rank == 0:
-            self._version = claim_folder(Path(self.save_dir), "version").name
+        if self._version is None:
+            self._claim()
         return str(self._version or "")
+
+    @rank_zero_only
+    def _claim(self) -> None:
+        self._version = claim_folder(Path(self.save_dir), "version").name
 
     def finalize(self, status: str) -> None:
         if self._experiment is not None:
@@ -66,7 +70,7 @@ class LastAndBest(Checkpoint):
         self._save(trainer, "last.ckpt")
 
     def _save(self, trainer: Trainer, name: str) -> None:
-        if trainer.fast_dev_run:
+        if trainer.fast_dev_run:  # type: ignore[attr-defined]
             return
         path = Path(str(trainer.log_dir)) / name
         if trainer.is_global_zero:
@@ -80,7 +84,7 @@ class Report(Callback):
     """Says where the run's results go and, at its end, shows its scores."""
 
     def setup(self, trainer: Trainer, task: LightningModule, stage: str) -> None:
-        folder = trainer.log_dir
+        folder = trainer.log_dir or "no folder"
         if trainer.is_global_zero:
             device = trainer.strategy.root_device.type
             log.info("Running on %d x %s, writing to %s", trainer.world_size, device, folder)
