@@ -6,8 +6,8 @@ import torch
 import torch.nn.functional as F
 from torch import Tensor, nn
 
-from pcdet3d.nn._attention_dropout import attention_with_dropout
-from pcdet3d.nn.standard import Linear, is_eager_on_cpu, linear
+from pcdet3d.nn._blockwise_attention import blockwise_attention, suits_blocks
+from pcdet3d.nn.standard import Linear, linear
 
 
 class Memory(NamedTuple):
@@ -50,8 +50,8 @@ class Attention(nn.Module):
             for part in (queries[..., share], keys, values)
         )
         dropout = self.dropout if self.training else 0.0
-        if dropout and is_eager_on_cpu(queries):
-            return attention_with_dropout(queries, keys, values, bias, dropout).transpose(1, 2)
+        if suits_blocks(queries, keys, dropout):
+            return blockwise_attention(queries, keys, values, bias, dropout).transpose(1, 2)
         return F.scaled_dot_product_attention(queries, keys, values, bias, dropout).transpose(1, 2)
 
 

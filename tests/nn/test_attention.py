@@ -3,8 +3,8 @@ import torch
 from torch import nn
 from torch.testing import assert_close
 
-from pcdet3d.nn import Attention, Memory, MultiScaleAttention, _attention_dropout, radius_mask
-from pcdet3d.nn._attention_dropout import attention_with_dropout
+from pcdet3d.nn import Attention, Memory, MultiScaleAttention, _blockwise_attention, radius_mask
+from pcdet3d.nn._blockwise_attention import blockwise_attention
 
 
 def randomised(layer):
@@ -70,28 +70,29 @@ def test_a_pair_at_exactly_the_radius_is_forbidden():
 @pytest.mark.parametrize(
     ("size", "block", "dtype"), [(11, 40, torch.float64), (400, 400 * 256, torch.float32)]
 )
-def test_dropout_is_plain_attention_under_the_same_mask(monkeypatch, size, block, dtype):
-    monkeypatch.setattr(_attention_dropout, "_BLOCK_SIZE", block)
+@pytest.mark.parametrize("dropout", [0.0, 0.25])
+def test_blocks_are_plain_attention_under_the_same_mask(monkeypatch, size, block, dtype, dropout):
+    monkeypatch.setattr(_blockwise_attention, "_BLOCK_SIZE", block)
     torch.manual_seed(0)
     inputs = q, k, v = leaves(*[(2, 2, size, size)] * 3, dtype=dtype)
     bias = radius_mask(torch.rand(2, size, 3, dtype=dtype), 0.7)
 
     def attend(values):
         torch.manual_seed(1)
-        return attention_with_dropout(q, k, values, bias, 0.25)
+        return blockwise_attention(q, k, values, bias, dropout)
 
     kept = attend(torch.eye(size, dtype=dtype).expand_as(v)) > 0  # the weights themselves
-    expected = ((q @ k.mT / size**0.5 + bias).softmax(dim=3) * kept / 0.75) @ v
+    expected = ((q @ k.mT / size**0.5 + bias).softmax(dim=3) * kept / (1 - dropout)) @ v
     result, grad = attend(v), torch.randn_like(v)
     assert_close(result, expected)
     assert_close(*(torch.autograd.grad(y, inputs, grad) for y in (result, expected)))
 
 
 def test_each_weight_is_dropped_independently_at_the_given_rate(monkeypatch):
-    monkeypatch.setattr(_attention_dropout, "_BLOCK_SIZE", 128 * 64)
+    monkeypatch.setattr(_blockwise_attention, "_BLOCK_SIZE", 128 * 64)
     torch.manual_seed(0)
     flat, identity = torch.zeros(2, 2, 128, 128), torch.eye(128).expand(2, 2, -1, -1)
-    calls = torch.stack([attention_with_dropout(flat, flat, identity, None, 0.3) for _ in "ab"])
+    calls = torch.stack([blockwise_attention(flat, flat, identity, None, 0.3) for _ in "ab"])
     assert calls.mean() == pytest.approx(1 / 128, rel=0.01)
     blocks = (calls == 0).float().view(16, -1)  # calls, scenes, heads and blocks of rows
     assert blocks.mean() == pytest.approx(0.3, abs=0.005)

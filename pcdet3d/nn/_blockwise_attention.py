@@ -1,7 +1,8 @@
-"""Attention with dropout on the CPU, where torch's fused kernel has none.
+"""Attention on the CPU, one cache-sized block of the map at a time.
 
-torch then stores several whole attention maps for each layer. This works on one cache-sized block
-of a map at a time, and the backward pass makes each block and its mask again.
+torch's fused CPU kernel has no dropout: with it, torch stores several whole maps for each layer.
+Here the backward pass makes each block and its mask again. For large maps this is the quicker way
+without dropout too, since its products go through `linear`.
 """
 
 from collections.abc import Iterator
@@ -12,7 +13,7 @@ import torch
 from torch import Tensor
 from torch.autograd.function import once_differentiable
 
-from pcdet3d.nn.standard import dropout_mask, linear, outer_sum
+from pcdet3d.nn.standard import dropout_mask, is_eager_on_cpu, linear, outer_sum
 
 _BLOCK_SIZE = 1 << 20  # attention weights
 
@@ -30,16 +31,17 @@ def _blocks(
         if bias is not None:
             weights += bias[cloud, 0, rows]
         torch.softmax(weights, dim=1, out=weights)
-        yield (cloud, head, rows), weights, dropout_mask(weights, dropout, generator).mul_(weights)
+        kept = dropout_mask(weights, dropout, generator).mul_(weights) if dropout else weights
+        yield (cloud, head, rows), weights, kept
 
 
-class _AttentionWithDropout(torch.autograd.Function):
+class _BlockwiseAttention(torch.autograd.Function):
     @staticmethod
     @torch.amp.custom_fwd(device_type="cpu", cast_inputs=torch.float32)
     def forward(
         ctx: Any, queries: Tensor, keys: Tensor, values: Tensor, bias: Tensor | None, dropout: float
     ) -> Tensor:
-        ctx.dropout, ctx.seed = dropout, int(torch.randint(1 << 62, ()))
+        ctx.dropout, ctx.seed = dropout, int(torch.randint(1 << 62, ())) if dropout else 0
         result = torch.empty_like(queries)
         for place, _, kept in _blocks(queries, keys, bias, dropout, ctx.seed):
             result[place] = linear(kept, values[place[:2]].T)
@@ -57,18 +59,24 @@ class _AttentionWithDropout(torch.autograd.Function):
         for place, weights, kept in _blocks(queries, keys, bias, ctx.dropout, ctx.seed):
             head = place[:2]
             grad_values[head] += outer_sum(kept, grad[place])
-            grad_scores = kept.mul_(linear(grad[place], values[head]))
+            grad_scores = linear(grad[place], values[head]).mul_(kept)
             grad_scores.addcmul_(weights, row_means[place], value=-1)
             grad_queries[place] = linear(grad_scores, keys[head].T)
             grad_keys[head] += outer_sum(grad_scores, queries[place])
         return grad_queries, grad_keys, grad_values, None, None
 
 
-def attention_with_dropout(
+def suits_blocks(queries: Tensor, keys: Tensor, dropout: float) -> bool:
+    """Whether `blockwise_attention` beats torch's own, for `(B, H, ., D)`."""
+    large = queries.dtype == torch.float32 and queries.shape[2] * keys.shape[2] >= _BLOCK_SIZE
+    return is_eager_on_cpu(queries) and (dropout > 0 or large)
+
+
+def blockwise_attention(
     queries: Tensor, keys: Tensor, values: Tensor, bias: Tensor | None, dropout: float
 ) -> Tensor:
     """`scaled_dot_product_attention` on `(B, H, ., D)`, with an additive `bias` `(B, 1, Q, K)`."""
     scaled = queries * queries.shape[3] ** -0.5
-    return _AttentionWithDropout.apply(
+    return _BlockwiseAttention.apply(
         scaled.contiguous(), keys.contiguous(), values.contiguous(), bias, dropout
     )
