@@ -33,7 +33,7 @@ struct ByIndexInBall {
 template <class T>
 __device__ int fill_ball(const Tree<T>& trees, int64_t cloud, const ByIndexInBall<T>& ball, int k,
                          int64_t* indices) {
-  return find_lowest(trees.of_cloud(cloud), ball, k,
+  return find_lowest(trees.of_cloud(cloud), ball, kNoLeaf, k,
                      [&](int rank, Key<1> key) { indices[rank] = key.index(); });
 }
 
@@ -53,10 +53,10 @@ __device__ int fill_ball(const Clouds<T>& points, int64_t cloud, const ByIndexIn
 
 template <class T, class Points>
 __global__ void __launch_bounds__(kBlock)
-    fill_balls(int64_t threads, Points points, Clouds<T> queries, T squared_radius, int k,
+    fill_balls(int64_t rows, Points points, Clouds<T> queries, T squared_radius, int k,
                int64_t* indices, int64_t* counts) {
-  if (thread_id() >= threads) return;
-  const int64_t row = thread_id() / kWarp, cloud = row / queries.size;
+  const int64_t row = warp_id(), cloud = row / queries.size;
+  if (row >= rows) return;
   const ByIndexInBall<T> ball{queries.at(cloud, row - cloud * queries.size), squared_radius};
   indices += row * k;
   const int64_t found = ball.center.is_usable() ? fill_ball(points, cloud, ball, k, indices) : 0;
@@ -73,9 +73,9 @@ void ball_query_kernel(const Search& search, double radius, const Tensor& indice
   const int64_t k = indices.size(2);
   dispatch_real(search.points, [&]<class T>() {
     const auto run = [&]<class Points>(const Points& points) {
-      launch_threads(indices, fill_balls<T, Points>, counts.numel() * kWarp, points,
-                     Clouds<T>(search.queries, search.query_lengths), T(radius) * T(radius), k,
-                     output<int64_t>(indices), output<int64_t>(counts));
+      launch_warps(indices, fill_balls<T, Points>, counts.numel(), points,
+                   Clouds<T>(search.queries, search.query_lengths), T(radius) * T(radius), k,
+                   output<int64_t>(indices), output<int64_t>(counts));
     };
     // The k / 32 walks through a full ball can visit k * k / 64 leaves; a scan takes N / 32 steps.
     if (search.num_points <= std::max(kMaxScanned, k * k / 4)) {

@@ -22,7 +22,7 @@ __device__ T first_gap(const Point<T>& point) {
 
 template <class T>
 __device__ T next_gap(T gap, const Point<T>& point, const Point<T>& pick) {
-  return point.index == pick.index ? T(kGone) : fmin(gap, squared_distance(point, pick));
+  return fmin(point.index == pick.index ? T(kGone) : gap, squared_distance(point, pick));
 }
 
 template <int Words>
@@ -39,19 +39,19 @@ __device__ DistanceKey<T> gap_key(T gap, int index) {
 
 // `Cloud::add(pick)` updates a thread's share of the cloud, and `best()` gives its lowest key.
 template <class T, class Cloud>
-__device__ void pick_samples(Cloud& share, const Clouds<T>& clouds, int start, int64_t num_samples,
+__device__ void pick_samples(Cloud& share, const Clouds<T>& clouds, int start, unsigned num_samples,
                              int64_t* samples) {
   // Picks alternate between two rows, so a fast warp cannot overwrite what a slow one still reads.
   __shared__ DistanceKey<T> offers[2][kSamplerWarps];
-  samples += blockIdx.x * num_samples;
+  samples += int64_t(blockIdx.x) * num_samples;
   const bool has_start = clouds.at(blockIdx.x, start).is_usable();
-  int64_t step = 0;
+  const int rival = lane_id() % (blockDim.x / kWarp);
+  unsigned step = 0;
   for (; step < num_samples; ++step) {
     const DistanceKey<T> offer = warp_min(share.best());
     if (lane_id() == 0) offers[step % 2][threadIdx.x / kWarp] = offer;
     __syncthreads();
-    const bool is_warp = lane_id() < blockDim.x / kWarp;
-    const int best = warp_min(is_warp ? offers[step % 2][lane_id()] : offer).index();
+    const int best = warp_min(offers[step % 2][rival]).index();
     if (best < 0) break;
     const int pick = step == 0 && has_start ? start : best;
     if (threadIdx.x == 0) samples[step] = pick;
@@ -96,7 +96,7 @@ class InRegisters {
 
 template <class T, int P>
 __global__ void __launch_bounds__(kSamplerThreads, 1)
-    sample_in_registers(Clouds<T> clouds, int start, int64_t num_samples, int64_t* samples) {
+    sample_in_registers(Clouds<T> clouds, int start, unsigned num_samples, int64_t* samples) {
   InRegisters<T, P> share(clouds);
   pick_samples(share, clouds, start, num_samples, samples);
 }
@@ -121,7 +121,7 @@ struct Buckets {
 template <class T, int Top>
 class InBuckets {
  public:
-  __device__ explicit InBuckets(const Buckets<T>& all) : cloud_(all) {
+  __device__ explicit InBuckets(const Buckets<T>& all) : cloud_(all), warp_(warp_in_block()) {
     cloud_.points += blockIdx.x * all.size;
     cloud_.gaps += blockIdx.x * all.size;
     if (Top > 0) cloud_.summaries += thread_id() / kWarp * kWarp * kWarp;
@@ -133,7 +133,7 @@ class InBuckets {
 
  private:
   __device__ int64_t start_of(int bucket) const {
-    return (bucket * kSamplerWarps + threadIdx.x / kWarp) * cloud_.bucket_size;
+    return (bucket * kSamplerWarps + warp_) * cloud_.bucket_size;
   }
 
   // Lane l gets the summary of entry `first + l`.
@@ -213,12 +213,13 @@ class InBuckets {
   }
 
   Buckets<T> cloud_;
+  int warp_;
   Summary<T> mine_;
 };
 
 template <class T, int Top>
 __global__ void __launch_bounds__(kSamplerThreads, 1)
-    sample_in_buckets(Buckets<T> buckets, Clouds<T> clouds, int start, int64_t num_samples,
+    sample_in_buckets(Buckets<T> buckets, Clouds<T> clouds, int start, unsigned num_samples,
                       int64_t* samples) {
   InBuckets<T, Top> share(buckets);
   pick_samples(share, clouds, start, num_samples, samples);

@@ -27,18 +27,21 @@ struct ByDistance {
 
 // Queries that are the points themselves are taken in the tree's order, which keeps leaves cached.
 template <class T>
-__global__ void __launch_bounds__(kBlock)
-    find_neighbors(int64_t threads, Tree<T> trees, Clouds<T> queries, bool are_the_points, int k,
+__global__ void __launch_bounds__(kBlock, 4)
+    find_neighbors(int64_t warps, Tree<T> trees, Clouds<T> queries, bool are_the_points, int k,
                    T* distances, int64_t* indices) {
-  if (thread_id() >= threads) return;
-  const int64_t warp = thread_id() / kWarp, cloud = warp / queries.size;
-  const int index = are_the_points ? trees.points[warp].index : warp - cloud * queries.size;
+  const int64_t warp = warp_id(), cloud = warp / queries.size;
+  if (warp >= warps) return;
+  const Tree<T> tree = trees.of_cloud(cloud);
+  const int turn = warp - cloud * queries.size;
+  const int index = are_the_points ? tree.points[turn].index : turn;
   const ByDistance<T> ranking{queries.at(cloud, index)};
   distances += (cloud * queries.size + index) * k;
   indices += (cloud * queries.size + index) * k;
   int64_t found = 0;
   if (ranking.query.is_usable()) {
-    found = find_lowest(trees.of_cloud(cloud), ranking, k, [&](int rank, DistanceKey<T> key) {
+    const int seed = tree.leaf_at(are_the_points ? turn : tree.position_of(ranking.query));
+    found = find_lowest(tree, ranking, seed, k, [&](int rank, DistanceKey<T> key) {
       distances[rank] = sqrt(distance_of(key));
       indices[rank] = key.index();
     });
@@ -56,9 +59,9 @@ void knn_kernel(const Search& search, const Tensor& distances, const Tensor& ind
                               search.queries.const_data_ptr() == search.points.const_data_ptr();
   dispatch_real(search.points, [&]<class T>() {
     const SpatialIndex<T> index(search.points, search.lengths);
-    launch_threads(indices, find_neighbors<T>, search.batch * search.num_queries * kWarp,
-                   index.trees(), Clouds<T>(search.queries, search.query_lengths), are_the_points,
-                   indices.size(2), output<T>(distances), output<int64_t>(indices));
+    launch_warps(indices, find_neighbors<T>, search.batch * search.num_queries, index.trees(),
+                 Clouds<T>(search.queries, search.query_lengths), are_the_points, indices.size(2),
+                 output<T>(distances), output<int64_t>(indices));
   });
 }
 

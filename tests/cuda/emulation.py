@@ -41,7 +41,7 @@ def _ninja(folder, statements, arch=900):
     folder.mkdir(parents=True, exist_ok=True)
     (folder / "build.ninja").write_text("\n".join([f"arch = {arch}", _RULES, *statements, ""]))
     jobs = os.environ.get("MAX_JOBS", len(os.sched_getaffinity(0)))
-    subprocess.run([Path(ninja.BIN_DIR, "ninja"), f"-j{jobs}"], cwd=folder, check=True)
+    subprocess.run([Path(ninja.BIN_DIR, "ninja"), f"-j{jobs}", "--quiet"], cwd=folder, check=True)
     return folder / "kernels.so"
 
 

@@ -67,19 +67,27 @@ def hazard(kind, size):
     return points
 
 
-REPEATED = {
+each_hazard = pytest.mark.parametrize(
+    "kind", ["uniform", "lattice", "duplicates", "identical", "outlier", "nested", "far_apart"]
+)
+QUERIES = {
     "knn": lambda points, count: ops.knn(points, points[:, :count], 16),
     "ball_query": lambda points, count: ops.ball_query(points, points[:, :count], 0.05, 16),
-    "furthest_point_sample": lambda points, count: ops.furthest_point_sample(points, 200 + count),
 }
 
 
-@pytest.mark.parametrize("name", ["knn", "ball_query"])
-@pytest.mark.parametrize(
-    "kind", ["uniform", "lattice", "duplicates", "identical", "outlier", "nested", "far_apart"]
-)
+@pytest.mark.parametrize("name", QUERIES)
+@each_hazard
 def test_a_query_reads_a_small_part_of_the_cloud(name, kind):
-    """Reading a leaf takes at least five steps, and there are 1,250 leaves."""
+    """Reading a leaf takes at least three steps, and there are 1,250 leaves."""
     points = hazard(kind, 40_000)
-    few, many = (warp_steps(REPEATED[name], points, count) for count in (1, 51))
+    few, many = (warp_steps(QUERIES[name], points, count) for count in (1, 51))
     assert 0 < (many - few) / 50 < 600
+
+
+@each_hazard
+def test_a_pick_reads_a_small_part_of_the_cloud(kind):
+    """Reading a bucket takes at least two steps, and there are 313 buckets."""
+    points = hazard(kind, 40_000)
+    few, many = (warp_steps(ops.furthest_point_sample, points, count) for count in (200, 300))
+    assert 0 < (many - few) / 100 < 250

@@ -1,4 +1,4 @@
-"""The CUDA kernels pass the op tests on the emulator, and would not with a fault planted in them."""
+"""The CUDA kernels pass the op tests on the emulator, but not with a fault planted in them."""
 
 import platform
 import subprocess
@@ -38,20 +38,26 @@ def test_searches_pass_without_the_warp_reductions_of_sm_80(tmp_path):
 
 FAULTS = {
     "a removed barrier": (
+        "furthest_point_sample_cuda.cu",
+        ("__syncthreads();", ""),
+        "test_sampling_with_ties[lattice-5000]",
+        "Tensor-likes are not equal",
+    ),
+    "a removed barrier between reads and writes": (
         "spatial_index_cuda.cu",
         ("__syncthreads();\n    put(", "put("),
         "test_the_index[dtype0-1024]",
-        "Tensor-likes are not equal",
+        "Tensor-likes are not close",
     ),
-    "a removed warp barrier": (
-        "ball_query_cuda.cu",
-        ("__syncwarp();", ""),
-        "test_ball_query",
-        "Tensor-likes are not equal",
+    "a shuffle that some lanes skip": (
+        "three_interpolate_cuda.cu",
+        ("dot = team_sum(", "if (point >= 0) dot = team_sum("),
+        "test_long_lists",
+        "the lanes of a warp wait in different places",
     ),
     "an off-by-one": (
         "group_cuda.cu",
-        ("item * kBlock < count", "item * kBlock <= count"),
+        ("if (slot < num_slots)", "if (slot <= num_slots)"),
         "test_word_sizes",
         "AddressSanitizer: heap-buffer-overflow",
     ),

@@ -65,8 +65,8 @@ def test_the_index(device, size, dtype):
     assert_same(order.sort().values, torch.arange(size).expand(2, -1))
 
 
-# One by one or through the sorting network; one walk or several.
-@pytest.mark.parametrize("k", around(8, 32, 64))
+# A walk finds 32 neighbours.
+@pytest.mark.parametrize("k", around(32, 64))
 @pytest.mark.parametrize("kind", ["uniform", "duplicates", "huge"])
 def test_neighbor_counts(device, kind, k):
     points = cloud(kind, 1, 1500)
@@ -88,7 +88,7 @@ def test_ball_query(device, size, k, kind, dtype):
 
 
 @pytest.mark.parametrize("row_bytes", [1, 2, 3, 4, 6, 8, 12, 16, 24, 32])
-@pytest.mark.parametrize("slots", around(512))
+@pytest.mark.parametrize("slots", around(1, 512))
 def test_word_sizes(device, row_bytes, slots):
     features = (randn(2, 9, row_bytes) * 30).to(torch.int8)
     assert_matches_reference("group", device, features, random_indices((2, slots), 9))

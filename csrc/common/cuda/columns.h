@@ -38,7 +38,7 @@ __device__ Values<Sums<1 + sizeof...(Others)>, V> sums_of(const Values<T, V>& fi
 
 // Threads that are `lanes` apart in a block hold the same channels.
 template <int V, class Total, class Source>
-__global__ void __launch_bounds__(kBlock)
+__global__ void __launch_bounds__(kBlock, 2)
     total_blocks(Source source, int64_t rows, int64_t channels, int lanes, int parts,
                  Total* partials) {
   __shared__ Values<Total, V> totals[kBlock];
@@ -56,15 +56,15 @@ __global__ void __launch_bounds__(kBlock)
 
 template <class Total, class T>
 __global__ void __launch_bounds__(kBlock)
-    total_parts(int64_t threads, const Total* partials, int parts, T* result) {
-  if (thread_id() >= threads) return;
-  const int64_t channel = thread_id() / kWarp;
+    total_parts(int64_t channels, const Total* partials, int parts, T* result) {
+  const int64_t channel = warp_id();
+  if (channel >= channels) return;
   Total total{};
   for (int part = lane_id(); part < parts; part += kWarp) {
     total = total + partials[channel * parts + part];
   }
   total = team_sum(total);
-  if (lane_id() == 0) total.write(result + channel, threads / kWarp);
+  if (lane_id() == 0) total.write(result + channel, channels);
 }
 
 // Fills `result`, of type T and with the channels last. `source(stripe)` gives `Values<Total, V>`.
@@ -79,8 +79,7 @@ void total_columns(const Source& source, int64_t rows, const Tensor& result) {
   const Scratch<Total> partials(result, channels * parts);
   launch(result, total_blocks<V, Total, Source>, tiles * parts, kBlock, source, rows, channels,
          lanes, parts, partials.data());
-  launch_threads(result, total_parts<Total, T>, channels * kWarp, partials.data(), parts,
-                 output<T>(result));
+  launch_warps(result, total_parts<Total, T>, channels, partials.data(), parts, output<T>(result));
 }
 
 }  // namespace pcdet3d

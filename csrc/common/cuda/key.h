@@ -46,7 +46,7 @@ __device__ inline float distance_of(const Key<2>& key) { return __uint_as_float(
 __device__ inline double distance_of(const Key<3>& key) { return __longlong_as_double(key.head()); }
 
 template <int Words>
-__device__ Key<Words> lower(const Key<Words>& a, const Key<Words>& b) {
+__device__ Key<Words> lower(Key<Words> a, Key<Words> b) {
   return b < a ? b : a;
 }
 

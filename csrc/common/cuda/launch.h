@@ -9,9 +9,13 @@
 #include "common/checks.h"
 #include "common/cuda/launch_advice.h"
 
-// Unlike `assert`, torch's macro stays on under NDEBUG.
+// Unlike `assert`, torch's macro stays on under NDEBUG. The trap tells the compiler that the call
+// does not return, so it keeps no registers for afterwards.
 #define PCDET3D_DEVICE_CHECK(condition, message) \
-  CUDA_KERNEL_ASSERT((condition) && "pcdet3d: " message)
+  if (!(condition)) {                            \
+    CUDA_KERNEL_ASSERT(!"pcdet3d: " message);    \
+    __trap();                                    \
+  }
 
 namespace pcdet3d {
 

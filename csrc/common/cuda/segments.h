@@ -53,7 +53,7 @@ struct Lists {
 };
 
 template <int V, class Index, class Term>
-__global__ void __launch_bounds__(kBlock)
+__global__ void __launch_bounds__(kBlock, 2)
     sum_chunks(int64_t items, Lists<Index> lists, Term term, typename Term::Sum* partials) {
   if (thread_id() >= items) return;
   const auto [row, channel] = place_of<V>(thread_id(), lists.channels);

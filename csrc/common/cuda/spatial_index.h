@@ -1,7 +1,7 @@
 // The spatial index: each cloud's points in Morton order, under a tree of boxes as wide as a warp.
 #pragma once
 
-#include "common/cuda/geometry.h"
+#include "common/cuda/morton.h"
 
 namespace pcdet3d {
 
@@ -25,6 +25,19 @@ struct Tree {
     const int64_t position = int64_t(box - first_leaf) * kWarp + lane_id();
     return position < num_points ? points[position] : Point<T>::unusable(0);
   }
+
+  // About where `point` would stand in the order. The whole warp searches, 32 ways a step.
+  __device__ int position_of(const Point<T>& point) const {
+    int64_t first = 0;
+    const int64_t under_root_box = int64_t(first_leaf) * (kWarp - 1) + kWarp;  // 32^depth points
+    for (int64_t span = under_root_box; span >= kWarp; span /= kWarp) {
+      const int64_t probe = first + (lane_id() + 1) * span;
+      first += __popc(lanes_where(probe < num_points && precedes(points[probe], point))) * span;
+    }
+    return first;
+  }
+
+  __device__ int leaf_at(int position) const { return first_leaf + position / kWarp; }
 
   const Point<T>* points;
   Box<T>* boxes;

@@ -1,5 +1,4 @@
-// Morton codes need a grid, and one far outlier would squeeze a whole cloud into one of its cells.
-// So the points are merge-sorted by comparing their floats, as if the codes had unlimited length.
+// Builds the index: a merge sort, then the boxes, level by level.
 #include "common/cuda/spatial_index.h"
 
 namespace pcdet3d {
@@ -7,31 +6,6 @@ namespace {
 
 constexpr int kMergedPerThread = 4;
 constexpr int kSortTile = kBlock * kMergedPerThread;
-
-// Grows with the place value of the highest binary digit in which a and b differ; 0 if none does.
-template <class T>
-__device__ int highest_difference(T a, T b) {
-  using Bits = std::conditional_t<sizeof(T) == 4, uint32_t, uint64_t>;
-  constexpr int kSign = 8 * sizeof(T) - 1, kFraction = sizeof(T) == 4 ? 23 : 52;
-  const T larger = fmax(fabs(a), fabs(b));
-  Bits a_bits, b_bits, larger_bits;
-  memcpy(&a_bits, &a, sizeof(T));
-  memcpy(&b_bits, &b, sizeof(T));
-  memcpy(&larger_bits, &larger, sizeof(T));
-  const Bits differing = a_bits ^ b_bits;
-  const int bit = kSign - (sizeof(T) == 4 ? __clz(differing) : __clzll(differing));
-  const int place = max(int(larger_bits >> kFraction), 1) + min(bit, kFraction);
-  return differing == 0 ? 0 : bit == kSign ? INT32_MAX : place;
-}
-
-template <class T>
-__device__ bool precedes(const Point<T>& a, const Point<T>& b) {
-  if (a.is_usable() != b.is_usable()) return a.is_usable();
-  const int x = highest_difference(a.x, b.x), y = highest_difference(a.y, b.y),
-            z = highest_difference(a.z, b.z);
-  if (!a.is_usable() || (x | y | z) == 0) return a.index < b.index;
-  return x >= y && x >= z ? a.x < b.x : y >= z ? a.y < b.y : a.z < b.z;
-}
 
 // `points` holds sorted runs of `run` points. Gives the points that stand at `first` and after it,
 // once each pair of runs is merged.
@@ -107,9 +81,9 @@ __global__ void __launch_bounds__(kBlock)
 // A warp for each of the `width` boxes of one level, which starts at box `first`.
 template <class T>
 __global__ void __launch_bounds__(kBlock)
-    enclose_level(int64_t threads, Tree<T> trees, int first, int width) {
-  if (thread_id() >= threads) return;
-  const int64_t warp = thread_id() / kWarp;
+    enclose_level(int64_t warps, Tree<T> trees, int first, int width) {
+  const int64_t warp = warp_id();
+  if (warp >= warps) return;
   const Tree<T> tree = trees.of_cloud(warp / width);
   const int box = first + warp % width;
   const int64_t child = int64_t(box + 1) * kWarp + lane_id();
@@ -155,8 +129,8 @@ SpatialIndex<T>::SpatialIndex(const Tensor& points, const OptionalTensor& length
   trees_.boxes = boxes_.data();
   for (int first = trees_.first_leaf, end = trees_.num_boxes; end > 0;
        end = first, first = first / kWarp - 1) {
-    launch_threads(points, enclose_level<T>, points.size(0) * (end - first) * kWarp, trees_, first,
-                   end - first);
+    launch_warps(points, enclose_level<T>, points.size(0) * (end - first), trees_, first,
+                 end - first);
   }
 }
 

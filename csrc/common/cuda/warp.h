@@ -32,6 +32,19 @@ __device__ T from_lane(T value, int source) {
   return value;
 }
 
+// The exchange shows the compiler that all lanes agree, which spares later ones a divergence test.
+__device__ inline int warp_in_block() { return from_lane(threadIdx.x / kWarp, 0); }
+
+// Runs at least `count` warps, numbered by `warp_id`. The kernel gets `count` first.
+template <class Kernel, class... Values>
+void launch_warps(const Tensor& like, Kernel kernel, int64_t count, const Values&... arguments) {
+  launch(like, kernel, divide_up(count, kBlock / kWarp), kBlock, count, arguments...);
+}
+
+__device__ inline int64_t warp_id() {
+  return int64_t(blockIdx.x) * (kBlock / kWarp) + warp_in_block();
+}
+
 // Combines the values of each team of `lanes` adjacent lanes, a power of two.
 template <class T, class Combine>
 __device__ T team_reduce(T value, int lanes, Combine combine) {

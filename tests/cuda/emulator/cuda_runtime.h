@@ -65,6 +65,7 @@ cudaError_t cudaLaunchKernelEx(const cudaLaunchConfig_t* config, void (*kernel)(
 #define CUDA_KERNEL_ASSERT(condition) \
   if (!(condition)) emulator::fail("device-side assert: " #condition)
 
+#define __trap() emulator::fail("trap")
 #define __syncthreads() emulator::meet(emulator::Stop::kBarrier, __LINE__)
 #define __syncwarp() emulator::meet(emulator::Stop::kSyncWarp, __LINE__)
 #define __shfl_sync(mask, value, source) \
