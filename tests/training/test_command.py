@@ -129,6 +129,9 @@ def test_optimiser_schedule_and_ablations_are_settings(workspace, tmp_path):
     [
         ("fit", '--data.val_rooms=["Area_9/*"]', "'Area_9/*' matches none of the 6 rooms"),
         ("fit", "--trainer.max_epocs=1", "max_epocs"),
+        ("fit", "--data.num_point=3", "'num_point' is not accepted"),
+        ("fit", "--data.batch_size=0", "batch_size must be above 0"),
+        ("fit", "--trainer.max_time=10m", "DD:HH:MM:SS"),
         ("fit", "--config=mdnn_dmeo", "mdnn_demo, mdnn_s3dis"),
         ("fit", "--ckpt_path=last", "No such file or directory: 'last'"),
         ("test", "--seed_everything=0", "test needs trained weights"),
