@@ -8,6 +8,7 @@ import ctypes
 import json
 import os
 import re
+import shlex
 import shutil
 import subprocess
 from collections.abc import Sequence
@@ -20,7 +21,7 @@ Version = tuple[int, int]
 
 OLDEST_GPU = 75
 OLDEST_NVCC = (12, 0)  # the first with C++20
-PYPI_MAJOR = 13  # PyPI has no whole nvcc for CUDA 12
+OLDEST_ON_PYPI = (13, 0)  # PyPI has no whole nvcc for CUDA 12
 DRIVER_LIBRARY = "libcuda.so.1"
 DEFAULT_TOOLKIT = "/usr/local/cuda"
 NAMED_ARCHITECTURES = {
@@ -116,6 +117,19 @@ def choose_architectures(requested: str, driver: Driver | None) -> list[Architec
     return supported
 
 
+def dotted(version: Version) -> str:
+    return f"{version[0]}.{version[1]}"
+
+
+def pypi_packages(name: str) -> dict[Version, Path]:
+    """The toolkit folder of each installed copy; pip's build environment can hold two."""
+    folders = {}
+    for package in metadata.distributions(name=name):
+        major, minor = map(int, package.version.split(".")[:2])
+        folders[major, minor] = Path(str(package.locate_file(f"nvidia/cu{major}")))
+    return folders
+
+
 def nvcc_version(nvcc: str) -> Version:
     output = subprocess.check_output([nvcc, "--version"], text=True)
     major, minor = re.findall(r"release (\d+)\.(\d+)", output)[0]
@@ -138,10 +152,7 @@ def installed_nvccs() -> list[str]:
     """In order of preference: CUDA_HOME's, that of this Python environment, then the system's."""
     candidates = [
         *([f"{home}/bin/nvcc"] if (home := os.environ.get("CUDA_HOME")) else []),
-        *(
-            str(package.locate_file(f"nvidia/cu{PYPI_MAJOR}/bin/nvcc"))
-            for package in metadata.distributions(name="nvidia-cuda-nvcc")
-        ),
+        *(f"{folder}/bin/nvcc" for folder in pypi_packages("nvidia-cuda-nvcc").values()),
         "nvcc",
         f"{DEFAULT_TOOLKIT}/bin/nvcc",
     ]
@@ -159,20 +170,29 @@ def make_plan() -> Plan | None:
     for nvcc in installed_nvccs():
         if fits(nvcc, architectures, driver):
             return Plan(architectures, nvcc, [])
+    return Plan(architectures, None, pypi_requirements(driver))
 
-    major, minor = driver.cuda if driver else (PYPI_MAJOR, 0)
-    if (major, minor) < OLDEST_NVCC:
-        raise CannotBuild(f"the driver stops at CUDA {major}.{minor}. Update it to 580 or newer.")
-    if major < PYPI_MAJOR:
+
+def pypi_requirements(driver: Driver | None) -> list[str]:
+    """The compiler for the CUDA runtime that torch has brought, if it has brought one.
+
+    pip rejects a second version of that runtime, and ignores the extras of `cuda-toolkit` once
+    torch has installed it. Hence the single packages.
+    """
+    runtimes = pypi_packages("nvidia-cuda-runtime")
+    major, minor = max(runtimes, default=OLDEST_ON_PYPI)
+    if driver and driver.cuda < OLDEST_NVCC:
+        raise CannotBuild(f"the driver stops at CUDA {dotted(driver.cuda)}. Update it.")
+    if driver and driver.cuda[0] < major:
         raise CannotBuild(
-            f"the driver stops at CUDA {major}.{minor}, and no nvcc for it was found. "
-            "Update the driver to 580 or newer, or run:\n"
-            f"    conda create -y -p ~/cuda{major} -c conda-forge cuda-nvcc={major}.{minor}\n"
-            f"    CUDA_HOME=~/cuda{major} pip install ."
+            f"the driver stops at CUDA {dotted(driver.cuda)}, and no nvcc for it was found. "
+            f"Update the driver to one for CUDA {major}, or run:\n"
+            f"    conda create -y -p ~/nvcc -c conda-forge cuda-nvcc={dotted(driver.cuda)}\n"
+            "    CUDA_HOME=~/nvcc pip install ."
         )
-    limit = f"{major}.{minor + 1}" if major == PYPI_MAJOR else PYPI_MAJOR + 1
-    toolkit = f"cuda-toolkit[nvcc,nvvm,crt,cudart,cccl]>={PYPI_MAJOR},<{limit}"
-    return Plan(architectures, None, [toolkit])
+    parts = "cuda-nvcc", "nvvm", "cuda-crt", "cuda-runtime"
+    # CCCL has version numbers of its own.
+    return [*(f"nvidia-{part}=={major}.{minor}.*" for part in parts), "nvidia-cuda-cccl"]
 
 
 def build(
@@ -188,10 +208,15 @@ def build(
     if plan.nvcc is None:
         raise CannotBuild(
             f"no nvcc for {', '.join(names)} is installed. Check that architecture, or run:\n"
-            f"    pip install '{plan.requirements[0]}'"
+            f"    pip install {shlex.join(plan.requirements)}"
         )
     targets = [flag for architecture in plan.architectures for flag in architecture.flags()]
     command = [plan.nvcc, *FLAGS, HOST_FLAGS, *targets, *flags]
+    version = nvcc_version(plan.nvcc)
+    # PyPI's nvcc does not find its runtime alone: pip may put that elsewhere, and a newer one here.
+    if runtime := pypi_packages("nvidia-cuda-runtime").get(version):
+        command += [f"-I{runtime}/include", f"-L{runtime}/lib"]
+        command += [f"-I{cccl}/include" for cccl in pypi_packages("nvidia-cuda-cccl").values()]
 
     def nvcc(*arguments: str) -> None:
         if subprocess.call([*command, *arguments]) != 0:
@@ -208,10 +233,9 @@ def build(
         directory.mkdir(parents=True, exist_ok=True)
     with ThreadPoolExecutor(int(os.environ.get("MAX_JOBS", len(os.sched_getaffinity(0))))) as pool:
         objects = list(pool.map(compiled, sources))
-    # PyPI's toolkit has `lib` where its nvcc expects `lib64`. libtorch brings in libtorch_cuda when
-    # the library is loaded, so a CPU build of torch is enough to link against.
-    search = [f"-L{path}" for path in (Path(plan.nvcc).parents[1] / "lib", *torch_libraries)]
+    # libtorch brings in libtorch_cuda at load time, so a CPU build of torch is enough to link with.
+    search = [f"-L{path}" for path in torch_libraries]
     link = ["-shared", "-cudart=static", *search, "-Xlinker=--no-as-needed", "-ltorch"]
     nvcc(*objects, *link, "-o", str(folder / "_cuda.so"))
-    record = {"toolkit": "{}.{}".format(*nvcc_version(plan.nvcc)), "architectures": names}
+    record = {"toolkit": dotted(version), "architectures": names}
     (folder / "_cuda.json").write_text(json.dumps(record))

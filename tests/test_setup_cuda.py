@@ -14,7 +14,6 @@ import setup_cuda
 from setup_cuda import CannotBuild, make_plan
 
 CHECKOUT = Path(setup_cuda.__file__).parent
-TOOLKIT = "cuda-toolkit[nvcc,nvvm,crt,cudart,cccl]"
 DRIVER = """
 static const int gpus[] = {%s 0};
 static int started;
@@ -63,16 +62,24 @@ class Machine:
         script.chmod(0o755)
         return str(script)
 
-    def pip_install_nvcc(self):
-        record = self.root / "nvidia_cuda_nvcc-13.0.88.dist-info"
+    def pip_install(self, name, version):
+        record = self.root / f"{name.replace('-', '_')}-{version}.dist-info"
         record.mkdir()
-        (record / "METADATA").write_text("Name: nvidia-cuda-nvcc\nVersion: 13.0.88\n")
+        (record / "METADATA").write_text(f"Name: {name}\nVersion: {version}\n")
+
+    def pip_install_nvcc(self):
+        self.pip_install("nvidia-cuda-nvcc", "13.0.88")
         return self.nvcc("13.0", "nvidia/cu13")
 
 
 @pytest.fixture
 def machine(tmp_path, monkeypatch):
     return Machine(tmp_path, monkeypatch)
+
+
+def toolkit(version):
+    parts = "cuda-nvcc", "nvvm", "cuda-crt", "cuda-runtime"
+    return [*(f"nvidia-{part}=={version}.*" for part in parts), "nvidia-cuda-cccl"]
 
 
 def names(plan):
@@ -99,12 +106,34 @@ def test_cuda_can_be_declined(machine, monkeypatch):
     assert make_plan() is None
 
 
-@pytest.mark.parametrize(("driver", "limit"), [(13000, "13.1"), (13020, "13.3"), (14000, "14")])
-def test_without_a_toolkit_pypi_gives_one_no_newer_than_the_driver(machine, driver, limit):
+@pytest.mark.parametrize("driver", [13000, 13020, 14000])
+def test_without_a_toolkit_pypi_gives_one(machine, driver):
     machine.driver(driver, 90)
-    assert make_plan().requirements == [f"{TOOLKIT}>=13,<{limit}"]
+    assert make_plan().requirements == toolkit("13.0")
     nvcc = machine.pip_install_nvcc()
     assert make_plan()[1:] == (nvcc, [])
+
+
+def test_the_toolkit_matches_the_runtime_that_torch_brought(machine):
+    machine.driver(13000, 90)
+    machine.pip_install("nvidia-cuda-runtime", "13.2.75")
+    assert make_plan().requirements == toolkit("13.2")
+
+
+def test_a_runtime_too_new_for_the_driver_stops_the_install(machine):
+    machine.driver(13020, 90)
+    machine.pip_install("nvidia-cuda-runtime", "14.0.1")
+    with pytest.raises(CannotBuild, match=r"cuda-nvcc=13\.2"):
+        make_plan()
+
+
+@pytest.mark.parametrize(("runtime", "used"), [("13.0.96", True), ("13.5.1", False)])
+def test_nvcc_is_pointed_at_the_runtime_of_its_own_version(machine, runtime, used):
+    machine.driver(13000, 90)
+    log = Path(machine.pip_install_nvcc() + ".log")
+    machine.pip_install("nvidia-cuda-runtime", runtime)
+    build(machine)
+    assert (f"-I{machine.root}/nvidia/cu13/include" in log.read_text()) == used
 
 
 def test_builds_for_each_supported_gpu(machine):
@@ -127,7 +156,7 @@ def test_the_arch_list_decides(machine, monkeypatch, has_gpu, requested, expecte
         machine.driver(13000, 89)
     monkeypatch.setenv("TORCH_CUDA_ARCH_LIST", requested)
     assert names(make_plan()) == expected
-    assert make_plan().requirements == [f"{TOOLKIT}>=13,<13.1"]
+    assert make_plan().requirements == toolkit("13.0")
 
 
 @pytest.mark.parametrize(("driver", "nvcc"), [(12040, "12.4"), (12020, "12.8"), (13000, "12.6")])
@@ -156,14 +185,14 @@ def test_order_of_preference(machine, monkeypatch):
 def test_a_toolkit_that_does_not_fit_is_passed_over(machine, gpu, nvcc):
     machine.driver(13000, gpu)
     machine.nvcc(nvcc)
-    assert make_plan()[1:] == (None, [f"{TOOLKIT}>=13,<13.1"])
+    assert make_plan()[1:] == (None, toolkit("13.0"))
 
 
 @pytest.mark.parametrize(
     ("driver", "requested", "advice"),
     [
-        ((12040, 90), "", "conda-forge cuda-nvcc=12.4\n +CUDA_HOME=~/cuda12 pip install ."),
-        ((11080, 90), "", "stops at CUDA 11.8. Update it to 580"),
+        ((12040, 90), "", "conda-forge cuda-nvcc=12.4\n +CUDA_HOME=~/nvcc pip install ."),
+        ((11080, 90), "", "stops at CUDA 11.8. Update it"),
         ((13000, 70), "", "compute capability 7.5 or newer, not 7.0"),
         ((13000,), "native", "no GPU is visible"),
         ((13000,), "sm_90", 'holds "sm_90"'),
@@ -181,7 +210,7 @@ def test_where_nothing_fits_the_install_stops_with_the_command(
 
 def test_without_build_isolation_the_missing_requirement_is_named(machine):
     machine.driver(13000, 90)
-    with pytest.raises(CannotBuild, match=r"pip install 'cuda-toolkit\[.*<13.1'"):
+    with pytest.raises(CannotBuild, match=r"pip install 'nvidia-cuda-nvcc==13\.0\.\*' "):
         build(machine)
 
 
@@ -216,9 +245,10 @@ import setup_cuda
 from setuptools import build_meta
 setup_cuda.find_driver = lambda: setup_cuda.Driver((13, 2), ["9.0"])
 setup_cuda.installed_nvccs = list
+setup_cuda.pypi_packages = lambda name: {}
 print(build_meta.get_requires_for_build_wheel())
 """
     output = subprocess.check_output(
         [sys.executable, "-c", script], cwd=tmp_path, env={}, text=True
     )
-    assert f"{TOOLKIT}>=13,<13.3" in output
+    assert "nvidia-cuda-nvcc==" in output
