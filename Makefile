@@ -31,8 +31,8 @@ $(INSTALLED): pyproject.toml $(wildcard setup*.py) $(shell find csrc -type f)
 	PATH="$(abspath $(BIN)):$$PATH" pip install --quiet --no-compile $(ISOLATION) -e '.[dev]'
 	touch $@
 
-# All that needs a GPU, with the packages that $(PYTHON) already has and no network. A failed step
-# does not stop the later ones. `make gpu-wheels` fetches what such a machine usually lacks.
+# All that needs a GPU, with the packages that $(PYTHON) already has and no network.
+# `make gpu-wheels` fetches what such a machine usually lacks.
 gpu-check:
 	PYTHON=$(PYTHON) RESULTS=$(RESULTS) bash .ci/gpu-check
 
