@@ -6,6 +6,7 @@ model:
   init_args:
     widths: [16, 32, 64, 128]
     dropout: 0.0
+    class_balance: 0.5
     optimizer:
       class_path: torch.optim.Adam
       init_args: {lr: 0.01, fused: true}
@@ -18,8 +19,8 @@ data:
     val_rooms: ["room_00?"]
     cell_size: 0.08
     num_points: 4096
-    batch_size: 4
-    steps_per_epoch: 300
+    batch_size: 2
+    steps_per_epoch: 600
 
 trainer:
   default_root_dir: runs/mdnn_demo

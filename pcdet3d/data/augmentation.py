@@ -4,6 +4,8 @@ from dataclasses import dataclass
 
 import numpy as np
 
+from pcdet3d.data.crops import NO_COLOR
+
 
 @dataclass(frozen=True)
 class Augmentation:
@@ -15,7 +17,7 @@ class Augmentation:
         flip: The probability of mirroring the crop.
         jitter: The standard deviation of the noise on each coordinate, in metres.
         color_contrast: The probability of stretching the colours towards their full range.
-        color_drop: The probability of making the crop black, as a scan without colour is.
+        color_drop: The probability of making the crop grey, as a scan without colour is.
     """
 
     rotation: float = 180.0
@@ -39,7 +41,7 @@ class Augmentation:
     def recolor(self, colors: np.ndarray, rng: np.random.Generator) -> np.ndarray:
         """Stretch or drop float32 colours (n, 3) that run from 0 to 1."""
         if rng.random() < self.color_drop:
-            return np.zeros_like(colors)
+            return np.full_like(colors, NO_COLOR)
         if rng.random() < self.color_contrast:
             low, extent = colors.min(axis=0), np.ptp(colors, axis=0)
             stretched = np.divide(colors - low, extent, out=colors.copy(), where=extent > 0)

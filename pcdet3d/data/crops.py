@@ -5,6 +5,7 @@ from typing import NamedTuple
 import numpy as np
 
 INPUT_CHANNELS = 6
+NO_COLOR = 0.5  # the grey that stands in for missing colours
 
 
 class Crop(NamedTuple):
@@ -55,4 +56,5 @@ def cut_out(
 
 def input_features(positions: np.ndarray, colors: np.ndarray) -> np.ndarray:
     """The network's input, (..., INPUT_CHANNELS). Its first three channels are the positions."""
-    return np.concatenate([positions, colors], axis=-1)
+    # Colours are spread about as widely as the positions, which would otherwise drown them out.
+    return np.concatenate([positions, (colors - NO_COLOR) * 4], axis=-1)

@@ -32,6 +32,7 @@ class Segmentation(Task):
         cell_size: The data's grid cell, in metres.
         num_points: The data's crop size.
         auxiliary_weight: The weight of each auxiliary head's loss beside the main one's.
+        class_balance: The exponent of the class weights: 1 is the paper's, and 0 weighs all alike.
         optimizer: Builds the optimiser from the parameters.
         lr_scheduler: Builds the learning-rate schedule from the optimiser.
         lr_interval: Whether the schedule advances with each epoch or with each step.
@@ -46,6 +47,7 @@ class Segmentation(Task):
         cell_size: float,
         num_points: int,
         auxiliary_weight: float = 0.2,
+        class_balance: float = 1.0,
         optimizer: OptimizerCallable = lambda p: Adam(p, lr=0.01, betas=(0.95, 0.999), fused=True),
         lr_scheduler: LRSchedulerCallable | None = lambda o: StepLR(o, step_size=10, gamma=0.7),
         lr_interval: Literal["epoch", "step"] = "epoch",
@@ -58,12 +60,14 @@ class Segmentation(Task):
         super().__init__(card, SegmentationMetric(classes), optimizer, lr_scheduler, lr_interval)
         self.save_hyperparameters(
             {"classes": card.classes, "auxiliary_weight": auxiliary_weight}
+            | {"class_balance": class_balance}
             | card.preprocessing
             | card.network,
             logger=False,
         )
         self.num_points = num_points
         self.auxiliary_weight = auxiliary_weight
+        self.class_balance = class_balance
         self.trained = MDNN(INPUT_CHANNELS, len(classes), **settings)
         self.network = deepcopy(self.trained).requires_grad_(False)
         self.register_buffer("class_weights", torch.ones(len(classes)), persistent=False)
@@ -71,7 +75,7 @@ class Segmentation(Task):
     def setup(self, stage: str) -> None:
         if stage == "fit":
             counts = self.trainer.datamodule.class_counts()  # type: ignore[attr-defined]
-            self.class_weights.copy_(class_weights(torch.from_numpy(counts)))
+            self.class_weights.copy_(class_weights(torch.from_numpy(counts)) ** self.class_balance)
 
     def forward(self, points: Tensor, features: Tensor) -> Tensor:
         return self.network(points, features)

@@ -37,7 +37,8 @@ def test_scale_and_jitter_have_the_stated_size(rng):
 
 
 def test_colours_are_dropped_as_often_as_stated(rng):
-    dropped = [not replace(NONE, color_drop=0.2).recolor(VALUES, rng).any() for _ in range(500)]
+    augmentation = replace(NONE, color_drop=0.2)
+    dropped = [(augmentation.recolor(VALUES, rng) == 0.5).all() for _ in range(500)]
     assert np.mean(dropped) == pytest.approx(0.2, abs=0.05)
 
 

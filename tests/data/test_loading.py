@@ -66,7 +66,7 @@ def test_a_small_room_is_taken_whole_and_filled_up(rooms):
     expected = rooms[0].arrays["points"] - np.float32([1, 2, 0])
     np.testing.assert_array_equal(np.unique(crop.points, axis=0), np.unique(expected, axis=0))
     np.testing.assert_array_equal(crop.features[:, :3], crop.points)
-    np.testing.assert_array_equal((crop.features[:, 3] * 255).round(), crop.labels)
+    np.testing.assert_array_equal(((crop.features[:, 3] / 4 + 0.5) * 255).round(), crop.labels)
 
 
 @pytest.mark.parametrize("world_size", [1, 2, 4])

@@ -19,7 +19,7 @@ def test_every_point_gets_its_own_prediction(count):
         assert positions.shape[1] == min(count, 256)
         return features[..., 2:]
 
-    expected = torch.from_numpy(np.column_stack([points[:, 2], colors / np.float32(255)]))
+    expected = torch.from_numpy(np.column_stack([points[:, 2], colors / np.float32(255) * 4 - 2]))
     torch.testing.assert_close(vote(network, points, colors, 256), expected.softmax(dim=1))
 
 
