@@ -16,12 +16,13 @@ model:
     decoder_layers: 2
     mask_radii: [1.0, 1.5]
     max_offset: 1.0
+    query_features: true
     encoder_dropout: 0.0
     decoder_dropout: 0.0
     head_dropout: 0.0
     optimizer:
       class_path: torch.optim.AdamW
-      init_args: {lr: 0.003, weight_decay: 0.01, foreach: true}
+      init_args: {lr: 0.002, weight_decay: 0.01, foreach: true}
     warmup: 0.05
 
 data:
@@ -36,6 +37,6 @@ data:
 
 trainer:
   default_root_dir: runs/lodnet_demo
-  max_epochs: 60
+  max_epochs: 30
   check_val_every_n_epoch: 5
   gradient_clip_val: 0.1

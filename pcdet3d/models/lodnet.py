@@ -73,6 +73,8 @@ class LODNet(nn.Module):
         decoder_layers: The decoder's depth.
         mask_radii: The reach of each layer of the masked encoder, in metres.
         max_offset: How far along each axis a box's centre can lie from its query, in metres.
+        query_features: Start each query from the memory at its own point, not from zero as in the
+            papers. Short runs then learn several times faster.
         encoder_dropout: By default 0.1, or 0.3 for the masked encoder.
         decoder_dropout: In the decoder's layers.
         head_dropout: In the MLPs that make boxes.
@@ -95,6 +97,7 @@ class LODNet(nn.Module):
         decoder_layers: int = 8,
         mask_radii: Sequence[float] = (0.16, 0.64, 1.44),
         max_offset: float = 0.5,
+        query_features: bool = False,
         encoder_dropout: float | None = None,
         decoder_dropout: float = 0.1,
         head_dropout: float = 0.3,
@@ -106,6 +109,7 @@ class LODNet(nn.Module):
         masked = encoder == "masked"
         self.in_channels, self.dense_memory, self.max_offset = in_channels, dense_memory, max_offset
         self.num_tokens, self.num_queries = num_tokens, num_queries
+        self.query_features = query_features
         self.memory_size = num_tokens // 2 if masked else num_tokens
         self.mask_radii = mask_radii if masked else None
         if not 0 < num_queries <= self.memory_size:
@@ -226,7 +230,8 @@ class LODNet(nn.Module):
 
     def _decode(self, queries: Tensor, memories: list[Memory]) -> Tensor:
         """Each decoder layer's normalised output, `(L, B, Q, width)`."""
-        states = [torch.zeros_like(queries, dtype=self.decoder_norm.weight.dtype)]
+        own = memories[0].values[:, : self.num_queries]
+        states = [own if self.query_features else torch.zeros_like(own)]
         for depth, layer in enumerate(self.decoder):
             states.append(layer(states[-1], queries, *(memories[:1] if depth else memories)))
         return self.decoder_norm(torch.stack(states[1:]))

@@ -44,7 +44,8 @@ def lodnet_predictions(
         if net.mask_radii:
             mask = (torch.cdist(places, places) < net.mask_radii[depth]).unsqueeze(1)
         normed = layer.self_norm(tokens)
-        tokens = _residual(layer, tokens, _attention(layer.self_attention, *[normed] * 3, mask))
+        update = _attention(layer.self_attention, normed, normed, normed, mask)
+        tokens = _residual(layer, tokens, update)
         tokens = _feed_forward(layer.feed_forward, tokens)
         if depth == 0 and net.downsampling is not None:
             skip, finer, places = tokens, places, places[:, : net.memory_size]
@@ -64,7 +65,7 @@ def lodnet_predictions(
 
     query_points = places[:, : net.num_queries]
     positions = _mlp(net.query_mlp, embed(query_points))
-    state, outputs = torch.zeros_like(positions), []
+    state, outputs = memory[:, : net.num_queries] * net.query_features, []
     for depth, layer in enumerate(net.decoder):
         normed = layer.self_norm(state)
         placed = normed + positions

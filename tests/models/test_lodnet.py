@@ -50,6 +50,7 @@ def test_published_parameter_counts(settings, count):
 )
 def test_equals_plain_torch_and_every_parameter_learns(encoder, memory, form, training):
     settings = {"encoder": encoder, "dense_memory": memory, "dense_attention": form}
+    settings["query_features"] = memory == "features"
     net, points = small(in_channels=4, **settings, **NO_DROPOUT)
     net, points, features = net.double().train(training), points.double(), torch.randn(2, 200, 4)
     for parameter in net.parameters():  # else the decoder's zero state hides its first layer
