@@ -9,7 +9,7 @@ TABLE = (
     "id\traw_category\tcategory\tnyu40id\n1\twall\twall\t1\n2\tstool\tchair\t5\n3\tcouch\tsofa\t6\n"
 )
 # Centres and sizes after alignment, then the NYU40 id.
-BOXES = np.array([[1, 1, 0.5, 0.5, 0.5, 1, 5], [-1, 0, 0.25, 1, 2, 0.5, 6]])
+BOXES = np.array([[1, 1, 0.75, 1, 1, 1.5, 5], [-1, 0, 0.25, 1.5, 2, 0.5, 6]])
 
 
 def aligned_points(seed=0):
@@ -31,7 +31,8 @@ def write_raw(root, name, seed=0):
     (folder / f"{name}.txt").write_text("axisAlignment = 0 -1 0 3 1 0 0 0 0 0 1 0 0 0 0 1\na = b\n")
     segments = {"segIndices": (np.arange(300) // 50 * 7).tolist()}
     (folder / f"{name}_vh_clean_2.0.010000.segs.json").write_text(json.dumps(segments))
-    objects = ("stool", [0, 7]), ("couch", [14, 21]), ("wall", [28, 35]), ("couch", [])
+    # The stool is listed twice, and one couch has no vertex.
+    objects = *[("stool", [0, 7])] * 2, ("couch", [14, 21]), ("wall", [28, 35]), ("couch", [])
     groups = [{"label": label, "segments": members} for label, members in objects]
     annotation = {"appId": "Aggregator.v2", "segGroups": groups}
     (folder / f"{name}.aggregation.json").write_text(json.dumps(annotation))

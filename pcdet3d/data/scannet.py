@@ -51,7 +51,7 @@ def find_scans(root: Path) -> list[SceneSource]:
         table_file = _find_table(root)
         table = readers.read_label_table(table_file)
         for name, files in complete.items():
-            read = partial(readers.read_raw, *files, table=table)
+            read = partial(readers.read_raw, table, *files)
             scans[name] = SceneSource(name, [*files, table_file], read)
     if incomplete := [lacking[name] for name in lacking.keys() - scans.keys()]:
         message = f"{len(incomplete)} scans in {root} lack a file: {_named(incomplete)}"

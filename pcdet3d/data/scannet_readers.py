@@ -49,7 +49,7 @@ def read_label_table(file: Path) -> dict[str, int]:
 
 
 def read_raw(
-    mesh: Path, segmentation: Path, aggregation: Path, info: Path, table: Mapping[str, int]
+    table: Mapping[str, int], mesh: Path, segmentation: Path, aggregation: Path, info: Path
 ) -> Scene:
     """Align a scan with the axes, and put a box around each object of the 18 classes."""
     matrix = _read_alignment(info)
@@ -62,9 +62,12 @@ def read_raw(
         raise InputError(
             f"{segmentation}: describes {segments.size} vertices, but {mesh.name} has {len(x)}"
         )
+    objects, owners = _read_objects(aggregation, table), np.full(len(segments), -1)
+    for index, (_, members) in enumerate(objects):
+        owners[np.isin(segments, members)] = index  # as in VoteNet, the last claim wins
     boxes, labels = [], []
-    for nyu40, members in _read_objects(aggregation, table):
-        if nyu40 in _LABELS and (inside := np.isin(segments, members)).any():
+    for index, (nyu40, _) in enumerate(objects):
+        if nyu40 in _LABELS and (inside := owners == index).any():
             boxes.append(bounding_box(points[inside]))
             labels.append(_LABELS[nyu40])
     return _checked(mesh, points, np.column_stack(channels), np.reshape(boxes, (-1, 6)), labels)
