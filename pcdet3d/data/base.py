@@ -104,7 +104,8 @@ class SplitDataModule(LightningDataModule):
         self, dataset: Dataset, planner: DistributedSampler, collate: Any = None
     ) -> DataLoader:
         if self.trainer is not None:  # on resuming, workers start before Lightning sets the epoch
-            planner.set_epoch(self.trainer.fit_loop.epoch_progress.current.processed)
+            progress: Any = self.trainer.fit_loop.epoch_progress.current
+            planner.set_epoch(progress.processed)
         on_gpu = self.trainer is not None and self.trainer.strategy.root_device.type == "cuda"
         workers = self.num_workers
         if workers is None:

@@ -13,6 +13,7 @@ from torchmetrics.utilities import dim_zero_cat
 from pcdet3d import ops
 
 THRESHOLDS = {"25": 0.25, "50": 0.5}
+_HEADER = "class", "AP@0.25", "AP@0.5", "recall@0.25", "recall@0.5", "boxes"
 
 
 @dataclass
@@ -34,13 +35,13 @@ class DetectionScores:
             for suffix, row in zip(THRESHOLDS, values, strict=True):
                 scores[key + suffix] = self._mean(row)
         for suffix, row in zip(THRESHOLDS, self.average_precision.tolist(), strict=True):
-            for index in np.flatnonzero(self.counts):
+            for index in np.flatnonzero(self.counts).tolist():
                 scores[f"ap{suffix}/{self.classes[index]}"] = row[index]
         return scores
 
     def table(self) -> str:
         values = np.concatenate([self.average_precision, self.recall]).T
-        rows = [("class", "AP@0.25", "AP@0.5", "recall@0.25", "recall@0.5", "boxes")]
+        rows: list[tuple[str, ...]] = [_HEADER]
         for name, row, count in zip(self.classes, values, self.counts.tolist(), strict=True):
             rows.append((name, *(f"{v:.4f}" if count else "absent" for v in row), f"{count:,}"))
         means = (f"{self._mean(column):.4f}" for column in values.T)

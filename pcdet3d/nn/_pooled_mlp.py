@@ -121,9 +121,9 @@ class _Pass(torch.autograd.Function):
         return mean, covariance.addr_(mean, mean, alpha=-1), maxima
 
     @staticmethod
-    @once_differentiable
     @torch.autocast("cpu", enabled=False)
     @torch.autocast("cuda", enabled=False)
+    @once_differentiable
     def backward(
         ctx: Any, grad_mean: Tensor, grad_covariance: Tensor, grad_maxima: Tensor
     ) -> tuple[Tensor | None, ...]:

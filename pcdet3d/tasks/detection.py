@@ -17,7 +17,7 @@ from pcdet3d.data.scene_loading import TrainingScene
 from pcdet3d.data.scenes import DetectorInput, Scene
 from pcdet3d.errors import InputError
 from pcdet3d.inference import Detector, ModelCard
-from pcdet3d.inference.checkpoint import network_weights, read_checkpoint, with_defaults
+from pcdet3d.inference.checkpoint import with_defaults
 from pcdet3d.metrics import DetectionMetric
 from pcdet3d.models import LODNet
 from pcdet3d.models.lodnet import BoxPredictions, scene_bounds
@@ -74,7 +74,9 @@ class Detection(Task):
     def setup(self, stage: str) -> None:
         if stage == "fit" and self.trainer.max_epochs == self.trainer.max_steps == -1:
             raise InputError("the learning rate needs an end: set trainer.max_epochs or max_steps")
-        if stage == "fit" and self.pretrained is not None:
+
+    def on_fit_start(self) -> None:
+        if self.pretrained is not None and self.trainer.ckpt_path is None:
             self._start_from(Path(self.pretrained).expanduser())
 
     def forward(self, points: Tensor, features: Tensor | None = None) -> BoxPredictions:
@@ -105,12 +107,13 @@ class Detection(Task):
 
     def on_load_checkpoint(self, checkpoint: dict[str, Any]) -> None:
         super().on_load_checkpoint(checkpoint)
-        self._check_features(ModelCard.read(checkpoint), "the checkpoint")
+        inputs = DetectorInput(**ModelCard.read(checkpoint).preprocessing)
+        self._check_features(inputs, "the checkpoint")
 
-    def _check_features(self, card: ModelCard, source: object) -> None:
+    def _check_features(self, inputs: DetectorInput, source: object) -> None:
         for key in ("use_color", "use_height"):
-            if card.preprocessing[key] != self.card.preprocessing[key]:
-                raise InputError(f"{source} needs data.{key} to be {card.preprocessing[key]}")
+            if getattr(inputs, key) != getattr(self.detector.inputs, key):
+                raise InputError(f"{source} needs data.{key} to be {getattr(inputs, key)}")
 
     def _schedule(self, optimizer: Optimizer) -> LambdaLR:
         lowest = min(_LOWEST_LR / optimizer.defaults["lr"], 1)
@@ -123,17 +126,14 @@ class Detection(Task):
         return LambdaLR(optimizer, factor)
 
     def _start_from(self, path: Path) -> None:
-        checkpoint = read_checkpoint(path)
-        card = ModelCard.read(checkpoint, path)
-        if card.task != "detection":
-            raise InputError(f"{path} is a checkpoint for {card.task}, not for detection")
-        if card.classes != self.card.classes:
-            raise InputError(f"{path} has other classes than this run: {', '.join(card.classes)}")
-        self._check_features(card, path)
+        start = Detector.from_checkpoint(path)
+        if start.classes != self.card.classes:
+            raise InputError(f"{path} has other classes than this run: {', '.join(start.classes)}")
+        self._check_features(start.inputs, path)
         try:
-            new = self.network.load_weights(network_weights(checkpoint))
+            new = self.network.load_weights(start.network.state_dict())
         except ValueError as error:
-            encoder = card.network["encoder"]
+            encoder = "masked" if start.network.mask_radii else "vanilla"
             raise InputError(f"{path}, a network with the {encoder} encoder: {error}") from error
         log.info("Starting from %s, with new weights for %s", path, ", ".join(new) or "nothing")
 
