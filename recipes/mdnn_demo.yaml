@@ -24,4 +24,4 @@ data:
 
 trainer:
   default_root_dir: runs/mdnn_demo
-  max_epochs: 4
+  max_epochs: 3

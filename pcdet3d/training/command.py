@@ -7,9 +7,10 @@ from pathlib import Path
 from typing import Any, NoReturn
 
 from lightning import LightningDataModule, LightningModule, Trainer
-from lightning.pytorch.cli import LightningArgumentParser, LightningCLI
+from lightning.pytorch.cli import ArgsType, LightningArgumentParser, LightningCLI
 from lightning.pytorch.loggers import Logger
 from lightning.pytorch.utilities.exceptions import MisconfigurationException
+from omegaconf.errors import OmegaConfBaseException
 
 from pcdet3d.errors import InputError
 from pcdet3d.inference.checkpoint import ModelCard, read_checkpoint
@@ -82,6 +83,12 @@ class Command(LightningCLI):
     def add_arguments_to_parser(self, parser: LightningArgumentParser) -> None:
         for name in _FROM_DATA:
             parser.link_arguments(f"data.{name}", f"model.init_args.{name}", apply_on="instantiate")
+
+    def parse_arguments(self, parser: LightningArgumentParser, args: ArgsType) -> None:
+        try:
+            super().parse_arguments(parser, args)
+        except OmegaConfBaseException as error:
+            raise InputError(_one_line(str(error))) from error
 
     def _parse_ckpt_path(self) -> None:
         """A checkpoint's network and preprocessing override the recipe, not the command line."""

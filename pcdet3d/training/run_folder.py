@@ -36,14 +36,15 @@ class RunLogger(CSVLogger):
         super().__init__(root, name="", flush_logs_every_n_steps=1)
 
     @property
-    def version(self) -> str:
+    def version(self) -> int | str:
         if self._version is None:
             self._claim()
-        return str(self._version or "")
+        return "" if self._version is None else self._version
 
     @rank_zero_only
     def _claim(self) -> None:
-        self._version = claim_folder(Path(self.save_dir), "version").name
+        folder = claim_folder(Path(self.save_dir), "version")
+        self._version = int(folder.name.removeprefix("version_"))
 
     def finalize(self, status: str) -> None:
         if self._experiment is not None:

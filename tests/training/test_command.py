@@ -145,6 +145,12 @@ def test_a_mistake_gets_one_line_and_no_run(workspace, tmp_path, capfd, command,
     assert not list(tmp_path.iterdir())
 
 
+def test_a_reference_to_a_missing_key_is_named(workspace, tmp_path, capsys):
+    (tmp_path / "more.yaml").write_text("trainer:\n  max_steps: ${steps}")
+    assert main(workspace.arguments("fit", tmp_path, "--config", tmp_path / "more.yaml")) == 1
+    assert "'steps' not found" in capsys.readouterr().err
+
+
 def test_a_checkpoint_of_another_network_is_refused(workspace, trained, tmp_path, capsys):
     overrides = ["--ckpt_path", trained / "last.ckpt", "--model.nested=true"]
     assert main(workspace.arguments("test", tmp_path, *overrides)) == 1
