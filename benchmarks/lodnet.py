@@ -6,6 +6,7 @@ Both sides sample and search in every step, and share the loss and the optimiser
 import argparse
 from functools import partial
 from pathlib import Path
+from statistics import median
 from typing import Any
 
 import numpy as np
@@ -14,7 +15,7 @@ from torch import Tensor
 
 from benchmarks.mdnn import peer_nearest
 from benchmarks.network_step import Step, measure_alone
-from benchmarks.timing import describe_machine
+from benchmarks.timing import describe_machine, measure
 from pcdet3d.data.detection import generate_scene
 from pcdet3d.data.scannet import find_scans
 from pcdet3d.data.scene_loading import TrainingScene, collate_scenes
@@ -82,6 +83,15 @@ def make_step(
     return train if training else torch.inference_mode()(predict)
 
 
+def cost_of_msa(options: argparse.Namespace, training: bool, settings: dict[str, Any]) -> float:
+    """The share of time that MSA adds. Both networks take turns, or noise would swamp it."""
+    variants = settings, settings | {"dense_memory": "none"}
+    steps = [make_step(options, training, variant, plain=False) for variant in variants]
+    rounds = options.calls * (2 if training else 4)
+    seconds = [[measure(step, budget=0, min_calls=1).best for step in steps] for _ in range(rounds)]
+    return median(with_msa / without for with_msa, without in seconds) - 1
+
+
 def main() -> None:
     parser = argparse.ArgumentParser(prog="python -m benchmarks.lodnet", description=__doc__)
     parser.add_argument("--scannet", type=Path, help="a ScanNet folder, instead of generated rooms")
@@ -90,25 +100,20 @@ def main() -> None:
     options = parser.parse_args()
 
     print(describe_machine())
-    print(
-        "| Network | Step | pcdet3d | Plain torch | Speed-up | Memory | Plain torch | Share"
-        " | Without MSA | Cost of MSA |"
-    )
-    print("|---" * 10 + "|")
+    print("| Network | Step | pcdet3d | Plain torch | Speed-up | Memory | Plain | Share | MSA |")
+    print("|---" * 9 + "|")
     for network, settings in NETWORKS.items():
-        without = settings | {"dense_memory": "none"}
         for name, training in (("training", True), ("inference", False)):
-            step = partial(make_step, options, training)
-            ours, plain, bare = (
-                measure_alone(partial(step, variant, in_torch), calls=options.calls)
-                for variant, in_torch in ((settings, False), (settings, True), (without, False))
+            step = partial(make_step, options, training, settings)
+            ours, plain = (
+                measure_alone(partial(step, plain), calls=options.calls) for plain in (False, True)
             )
-            seconds = ours.timing.best
             print(
-                f"| {network} | {name} | {1e3 * seconds:.0f} ms | {1e3 * plain.timing.best:.0f} ms"
-                f" | {plain.timing.best / seconds:.1f}x | {ours.megabytes:.0f} MB"
-                f" | {plain.megabytes:.0f} MB | {ours.megabytes / plain.megabytes:.0%}"
-                f" | {1e3 * bare.timing.best:.0f} ms | {seconds / bare.timing.best - 1:+.1%} |"
+                f"| {network} | {name} | {1e3 * ours.timing.best:.0f} ms"
+                f" | {1e3 * plain.timing.best:.0f} ms | {plain.timing.best / ours.timing.best:.1f}x"
+                f" | {ours.megabytes:.0f} MB | {plain.megabytes:.0f} MB"
+                f" | {ours.megabytes / plain.megabytes:.0%}"
+                f" | {cost_of_msa(options, training, settings):+.0%} |"
             )
 
 
