@@ -84,11 +84,13 @@ def prepare(jobs: Sequence[Job], cache_dir: Path) -> list[Entry]:
     ]
     if missing:
         cache_dir.mkdir(parents=True, exist_ok=True)
-        _build_all(missing)
+        if fault := _build_all(missing):
+            raise fault
     return entries
 
 
-def _build_all(missing: list[tuple[Job, Entry]]) -> None:
+def _build_all(missing: list[tuple[Job, Entry]]) -> Exception | None:
+    """Return the first fault. Raised here, its traceback would keep the workers alive."""
     # A loader is the pool because its workers use one thread each and end with their parent.
     workers = min(len(missing), suggested_max_num_workers(1) + 1, _MAX_WORKERS)
     with warnings.catch_warnings():
@@ -103,9 +105,10 @@ def _build_all(missing: list[tuple[Job, Entry]]) -> None:
     with tqdm(outcomes, "Preparing", total=len(missing), unit="scene") as progress:
         for outcome in progress:
             if isinstance(outcome, Exception):
-                raise outcome
+                return outcome
             for note in outcome:
                 tqdm.write(note, file=sys.stderr)
+    return None
 
 
 @dataclass
