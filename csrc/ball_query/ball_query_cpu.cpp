@@ -1,6 +1,7 @@
 // Each query collects the indices inside its ball. Whenever there are too many, the highest are
 // dropped, and from then on so is every part of the index that has none lower.
 #include "ball_query/ball_query.h"
+#include "ball_query/first_points.h"
 #include "common/cpu/search_plan.h"
 
 namespace pcdet3d {
@@ -13,8 +14,9 @@ class BallSearch {
   using Index = Int<T>;
 
  public:
-  BallSearch(const SpatialIndex<T>& index, T radius, int64_t k)
-      : index_(index),
+  BallSearch(Cloud<T> cloud, const SpatialIndex<T>& index, T radius, int64_t k)
+      : cloud_(cloud),
+        index_(index),
         squared_radius_(radius * radius),
         k_(std::min(k, index.num_leaves() * kFanout)),
         hits_(crowd() + (kFanout + 1) * kFanout),
@@ -22,12 +24,11 @@ class BallSearch {
 
   // Fills `row` and returns the number of its slots that are not padding.
   int64_t run(const Point<T>& query, std::span<int64_t> row) {
-    size_ = 0;
-    limit_ = kNoIndex;
-    visit(index_.top(), 0, splat_point(query));
-    drop_highest();
-    const Index* sorted = sort();
+    const Index* sorted = find(splat_point(query));
     const int64_t count = std::min(size_, k_);
+    filled_early_ =
+        count == std::ssize(row) &&
+        size_t(sorted[count - 1]) < std::min(cloud_.size(), FirstPoints<T>::kMost) * 3 / 4;
     std::copy_n(sorted, count, row.begin());
     std::fill(row.begin() + count, row.end(), count ? sorted[0] : -1);
     return count;
@@ -37,6 +38,20 @@ class BallSearch {
   static constexpr int64_t kRankedUpTo = 32 * kLanes<T>;
 
   int64_t crowd() const { return 2 * k_ + 128; }
+
+  // Sets `size_`, and returns that many hits in order.
+  const Index* find(const Lanes<T>& query) {
+    if (filled_early_) {
+      if (!first_points_) first_points_.emplace(cloud_);
+      size_ = k_;
+      if (first_points_->fill(query, squared_radius_, k_, hits_.data())) return hits_.data();
+    }
+    size_ = 0;
+    limit_ = kNoIndex;
+    visit(index_.top(), 0, query);
+    drop_highest();
+    return sort();
+  }
 
   void visit(int level, int64_t number, const Lanes<T>& query) {
     const Node<T>& node = index_.node(level, number);
@@ -123,7 +138,10 @@ class BallSearch {
     return sorted;
   }
 
+  Cloud<T> cloud_;
   const SpatialIndex<T>& index_;
+  std::optional<FirstPoints<T>> first_points_;
+  bool filled_early_ = false;  // the previous ball, whose query was nearby
   const T squared_radius_;
   const int64_t k_;
   Buffer<Index> hits_, sorted_;
@@ -149,13 +167,14 @@ void ball_query_kernel(const Search& search, double radius, const Tensor& indice
         std::fill_n(cloud_counts, num_queries, 0);
       }
       parallel_workers(ceil_div(plan.queries.size(), kTaskSize), [&] {
-        return [&, ball = BallSearch<T>(plan.index, radius, k)](int64_t task) mutable {
-          const size_t end = std::min((task + 1) * kTaskSize, plan.queries.size());
-          for (size_t at = task * kTaskSize; at < end; ++at) {
-            const size_t query = plan.queries[at].index;
-            cloud_counts[query] = ball.run(queries[cloud][query], {rows + query * k, k});
-          }
-        };
+        return
+            [&, ball = BallSearch<T>(points[cloud], plan.index, radius, k)](int64_t task) mutable {
+              const size_t end = std::min((task + 1) * kTaskSize, plan.queries.size());
+              for (size_t at = task * kTaskSize; at < end; ++at) {
+                const size_t query = plan.queries[at].index;
+                cloud_counts[query] = ball.run(queries[cloud][query], {rows + query * k, k});
+              }
+            };
       });
     });
   });

@@ -3,6 +3,7 @@
 #include "common/cpu/search_plan.h"
 #include "knn/knn.h"
 #include "knn/nearest_list.h"
+#include "knn/selection.h"
 
 namespace pcdet3d {
 namespace {
@@ -149,6 +150,14 @@ void knn_kernel(const Search& search, const Tensor& distances, const Tensor& ind
     for_each_cloud(search.batch, search.num_queries, [&](int64_t cloud) {
       T* const cloud_distances = output<T>(distances) + cloud * slots;
       int64_t* const cloud_indices = output<int64_t>(indices) + cloud * slots;
+      if (nearest::suits_selection(search.num_queries, k)) {
+        return parallel_tasks(search.num_queries, [&](size_t row) {
+          const Point<T> query =
+              row < queries[cloud].size() ? queries[cloud][row] : Bounds<T>().low;
+          nearest::select_nearest(points[cloud], query, k, cloud_distances + row * k,
+                                  cloud_indices + row * k);
+        });
+      }
       const SearchPlan<T> plan(points[cloud], queries[cloud]);
       if (std::ssize(plan.queries) < search.num_queries) {
         std::fill_n(cloud_distances, slots, kInfinity<T>);

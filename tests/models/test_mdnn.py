@@ -35,7 +35,7 @@ def with_used_norms(net):
 
 def run(net, logits):
     """Everything that a step computes, by name."""
-    labels = torch.arange(logits[0].shape[1]).repeat(len(logits[0]), 1) % 5
+    labels = torch.arange(logits[0].shape[1], device=logits[0].device).repeat(len(logits[0]), 1) % 5
     sum(F.cross_entropy(values.transpose(1, 2), labels) for values in logits).backward()
     return {
         **{f"logits {number}": values.detach() for number, values in enumerate(logits)},
@@ -158,3 +158,13 @@ def test_names_the_shapes_it_takes():
         MDNN(6, 5)(points, features)
     with pytest.raises(ValueError, match="widths must be 2 to 6"):
         MDNN(6, 5, widths=(16,))
+
+
+@pytest.mark.skipif(not torch.cuda.is_available(), reason="needs a GPU")
+def test_a_gpu_gives_the_results_of_the_cpu():
+    points, features = cloud(2, 1100, torch.float64)
+    net = with_used_norms(MDNN(4, 5)).double().eval()
+    on_gpu = copy.deepcopy(net).cuda()
+    actual = run(on_gpu, on_gpu.all_logits(points.cuda(), features.cuda()))
+    wanted = run(net, net.all_logits(points, features))
+    torch.testing.assert_close(actual, wanted, rtol=1e-8, atol=1e-10, check_device=False)

@@ -114,3 +114,11 @@ def test_bad_settings(device, radius, k, name):
     points = torch.zeros(1, 5, 3, device=device)
     with pytest.raises(ValueError, match=f"^{name} must"):
         ops.ball_query(points, points, radius, k)
+
+
+@pytest.mark.large
+@pytest.mark.parametrize("kind", KINDS)
+@pytest.mark.parametrize("radius", [0.12, 0.3, INF])
+def test_balls_that_the_first_points_fill(device, kind, radius):
+    points = cloud(kind, 1, 6000)
+    assert_matches_reference("ball_query", device, points, points[:, -300:], radius, 24)

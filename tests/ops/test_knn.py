@@ -170,3 +170,13 @@ def test_more_neighbours_than_points(device):
     points = torch.zeros(1, 5, 3, device=device)
     with pytest.raises(ValueError, match="7 neighbours among 5 points"):
         ops.knn(points, points, 7)
+
+
+@pytest.mark.large
+@pytest.mark.parametrize("kind", KINDS)
+@pytest.mark.parametrize("dtype", [torch.float32, torch.float64])
+@pytest.mark.parametrize(("queries", "k"), [(8, 512), (8, 513), (9, 513), (2, 3000)])
+def test_few_queries_with_a_large_k(device, kind, dtype, queries, k):
+    points = cloud(kind, 2, 3000, dtype)
+    lengths = {"lengths": torch.tensor([3000, 400]), "query_lengths": torch.tensor([1, queries])}
+    assert_matches_reference("knn", device, points, points[:, -queries:], k, **lengths)

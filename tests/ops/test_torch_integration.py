@@ -133,3 +133,10 @@ def test_exports_with_a_variable_point_count(device, call):
     exported = torch.export.export(module, inputs(device), dynamic_shapes=[{1: size}] * 2)
     other = inputs(device, size=57)
     assert_same(exported.module()(*other), module(*other))
+
+
+@pytest.mark.filterwarnings("ignore:.*torch.jit.script")
+def test_forward_mode_is_refused_rather_than_zero():
+    features, indices = torch.ones(1, 4, 2), torch.tensor([[1]])
+    with pytest.raises(NotImplementedError, match="forward-mode"):
+        torch.func.jvp(lambda values: ops.group(values, indices), (features,), (features,))

@@ -72,6 +72,11 @@ PCDET3D_INLINE auto fold(Part&& part, Combine combine) {
 // Places past the last point lie at infinity and have kNoIndex, so they lose every comparison.
 template <class T>
 struct alignas(64) Leaf {
+  void place(int at, const Point<T>& point, int32_t its_index) {
+    for (int axis = 0; axis < 3; ++axis) points[axis][at] = point[axis];
+    index[at] = its_index;
+  }
+
   T points[3][kFanout];
   simd::Int<T> index[kFanout];
 };
@@ -145,9 +150,7 @@ class SpatialIndex {
   static void gather(Cloud<T> cloud, std::span<const Entry> order, size_t first, Leaf<T>* leaves) {
     constexpr size_t kCapacity = kFanout * kFanout;
     const auto place = [&](size_t at, const Point<T>& point, int32_t index) {
-      Leaf<T>& leaf = leaves[at / kFanout];
-      for (int axis = 0; axis < 3; ++axis) leaf.points[axis][at % kFanout] = point[axis];
-      leaf.index[at % kFanout] = index;
+      leaves[at / kFanout].place(at % kFanout, point, index);
     };
     const size_t count = std::min(kCapacity, order.size() - first);
     for (size_t at = 0; at < count; ++at) {
