@@ -10,6 +10,7 @@ import torch
 from torch import Tensor
 
 from pcdet3d.models.mdnn import MDNN, RATIOS
+from pcdet3d.nn.pyramid import OFFSET_SCALE
 from pcdet3d.ops.reference import batch_norm
 
 # (points (B, N, 3), queries (B, M, 3), k) -> indices (B, M, k), nearest first
@@ -68,8 +69,9 @@ def _level(points: Tensor, nearest: Nearest, k: int) -> _Level:
     neighbors = nearest(points, points, min(k, points.shape[1]))
     p_j = _gather(points, neighbors)
     p_i = points.unsqueeze(2).expand_as(p_j)
-    distances = (p_j - p_i).norm(dim=-1, keepdim=True)
-    return _Level(neighbors, torch.cat([p_i, p_j, p_j - p_i, distances], dim=-1))
+    offsets = OFFSET_SCALE * (p_j - p_i)
+    distances = offsets.norm(dim=-1, keepdim=True)
+    return _Level(neighbors, torch.cat([p_i, p_j, offsets, distances], dim=-1))
 
 
 def _gather(features: Tensor, indices: Tensor) -> Tensor:

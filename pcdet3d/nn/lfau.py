@@ -6,7 +6,7 @@ from torch import Tensor, nn
 
 from pcdet3d import ops
 from pcdet3d.nn.pointwise import BatchNorm, Pointwise
-from pcdet3d.nn.pyramid import Level
+from pcdet3d.nn.pyramid import OFFSET_SCALE, Level
 from pcdet3d.nn.standard import Linear
 
 
@@ -27,6 +27,7 @@ class GraphAttention(nn.Module):
 
     def forward(self, features: Tensor, level: Level) -> Tensor:
         of_center, of_neighbor, of_offset, of_distance = self.position.weight.T.split(3)
+        of_offset, of_distance = OFFSET_SCALE * of_offset, OFFSET_SCALE * of_distance
         of_points = torch.stack([of_neighbor + of_offset, of_center - of_offset])
         return ops.edge_attention(
             ops.edge_terms(self._project(features), level.points, of_points),

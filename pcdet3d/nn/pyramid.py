@@ -8,6 +8,10 @@ from torch import Tensor
 
 from pcdet3d import ops
 
+# Layers read offsets and distances in centimetres, and positions in metres. In one unit the
+# positions drown out the local shape, and much of a run goes into learning to cancel them.
+OFFSET_SCALE = 100.0
+
 
 @dataclass(frozen=True)
 class Neighborhoods:

@@ -6,7 +6,7 @@ from torch import Tensor, nn
 
 from pcdet3d import ops
 from pcdet3d.nn.pointwise import Pointwise
-from pcdet3d.nn.pyramid import Level
+from pcdet3d.nn.pyramid import OFFSET_SCALE, Level
 from pcdet3d.nn.standard import Linear
 
 
@@ -40,7 +40,8 @@ class RandLABlock(nn.Module):
         indices = level.neighbors.indices
         neighbors = ops.group(level.points, indices)
         centers = level.points.unsqueeze(2).expand_as(neighbors)
-        geometry = [level.distances.unsqueeze(-1), centers - neighbors, centers, neighbors]
+        offsets = torch.cat([level.distances.unsqueeze(-1), centers - neighbors], dim=-1)
+        geometry = [OFFSET_SCALE * offsets, centers, neighbors]
         position = self.first_position(torch.cat(geometry, dim=-1))
         pooled = self.squeeze(features)
         pooled = self.first_pooling(torch.cat([ops.group(pooled, indices), position], dim=-1))
