@@ -40,6 +40,8 @@ def cpu_library(level: str) -> Extension:
 
 
 class BuildLibraries(BuildExtension):
+    build_temp: str
+
     def run(self) -> None:
         folder = Path(self.get_ext_fullpath(self.extensions[0].name)).parent
         for stale in folder.glob("_cuda.*"):
