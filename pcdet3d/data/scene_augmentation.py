@@ -39,7 +39,8 @@ class SceneAugmentation:
             ordered = np.sort(shares)
             if (ordered[:2] / ordered[1:]).max() < _LEAST_ASPECT:
                 continue
-            middle, reach = axes[:, rng.integers(axes.shape[1])], np.float32(shares * extent / 2)
+            middle = axes[:, rng.integers(axes.shape[1])]
+            reach = (shares * extent / 2).astype(np.float32)
             rows = np.flatnonzero((np.abs(axes - middle[:, None]) <= reach[:, None]).all(axis=0))
             if len(rows) < self.crop_min_points:
                 continue
@@ -56,7 +57,7 @@ class SceneAugmentation:
         angle = np.radians(rng.uniform(-self.rotation, self.rotation))
         mirror = np.where(rng.random(2) < self.flip, -1, 1)
         cos, sin = np.cos(angle), np.sin(angle)
-        matrix = np.float32(np.array([[cos, -sin], [sin, cos]]) * mirror)
+        matrix = (np.array([[cos, -sin], [sin, cos]]) * mirror).astype(np.float32)
         centers, sizes = _mapped(scene.boxes, matrix), _mapped(scene.boxes[:, 3:], np.abs(matrix))
         return scene._replace(
             points=_mapped(scene.points, matrix), boxes=np.hstack([centers, sizes])

@@ -7,7 +7,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-_MEAN_COLOR = np.float32([109.8, 97.2, 83.8])  # ScanNet's, as in 3DETR
+_MEAN_COLOR = np.array([109.8, 97.2, 83.8], np.float32)  # ScanNet's, as in 3DETR
 _FLOOR_PERCENTILE = 0.99  # not 99
 
 

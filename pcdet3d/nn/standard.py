@@ -3,6 +3,7 @@
 import torch
 import torch.nn.functional as F
 from torch import Tensor, nn
+from torch.nn.grad import conv2d_weight
 
 # Below this many multiplications, a convolution's set-up costs more than it saves.
 _LARGE_PRODUCT = 1 << 22
@@ -43,7 +44,7 @@ def outer_sum(a: Tensor, b: Tensor) -> Tensor:
     if not _suits_convolution(b, a.shape[1]):
         return a.T @ b
     shape = [a.shape[1], b.shape[1], 1, 1]
-    return nn.grad.conv2d_weight(_as_image(b), shape, _as_image(a), dilation=_DILATION).flatten(1)
+    return conv2d_weight(_as_image(b), shape, _as_image(a), dilation=_DILATION).flatten(1)
 
 
 def dropout_mask(like: Tensor, p: float, generator: torch.Generator | None = None) -> Tensor:
