@@ -13,6 +13,8 @@ import setup_cuda
 CSRC = Path("csrc")
 # Without contraction into FMA, every back end rounds distances alike.
 FLAGS = ["-std=c++20", "-O3", "-g0", "-ffp-contract=off", "-fno-math-errno", "-fvisibility=hidden"]
+# GCC 12 raises these in its own AVX-512 headers, hundreds of times.
+FLAGS += ["-Wno-uninitialized", "-Wno-maybe-uninitialized"]
 OLDEST_TORCH = "-DTORCH_TARGET_VERSION=0x020a000000000000"
 
 SIMD_LEVELS: dict[str, list[str]] = {"baseline": []}

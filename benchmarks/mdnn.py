@@ -13,7 +13,7 @@ from benchmarks.network_step import Step, measure_alone
 from benchmarks.timing import describe_machine
 from pcdet3d.data.generated import generate_room
 from pcdet3d.models import MDNN
-from pcdet3d.models.reference import mdnn_logits
+from pcdet3d.models.mdnn_reference import mdnn_logits
 from pcdet3d.tasks.losses import multi_head_loss
 
 CLASSES = 13

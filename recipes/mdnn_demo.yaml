@@ -13,7 +13,7 @@ model:
     lr_scheduler: null
 
 data:
-  class_path: pcdet3d.data.modules.GeneratedRooms
+  class_path: pcdet3d.data.segmentation.GeneratedRooms
   init_args:
     num_rooms: 100
     val_rooms: ["room_00?"]

@@ -19,7 +19,7 @@ model:
       init_args: {step_size: 10, gamma: 0.7}
 
 data:
-  class_path: pcdet3d.data.modules.S3DIS
+  class_path: pcdet3d.data.segmentation.S3DIS
   init_args:
     root: data/s3dis
     val_rooms: ["Area_5/*"]

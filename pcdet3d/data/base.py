@@ -32,20 +32,23 @@ class SplitDataModule(LightningDataModule):
 
     def __init__(
         self,
-        val_rooms: list[str] | None,
+        val_rooms: list[str] | str | None,
         num_points: int,
         batch_size: int,
         num_workers: int | None,
         cache_dir: str | Path | None,
     ) -> None:
         super().__init__()
-        self.val_rooms = val_rooms
+        self.val_rooms = [val_rooms] if isinstance(val_rooms, str) else val_rooms
         self.num_points = num_points
         self.batch_size = batch_size
         self.num_workers = num_workers
         self.cache_dir = Path(cache_dir or platformdirs.user_cache_dir("pcdet3d")).expanduser()
         self.seed = torch.initial_seed()
+        self._trained_earlier: set[str] = set()  # by the checkpoint that was loaded
         self._require_positive("num_points", "batch_size")
+        if num_workers is not None and num_workers < 0:
+            raise InputError(f"data.num_workers must be 0 or more, not {num_workers}")
 
     def __str__(self) -> str:
         # Lightning's own builds every loader, so a mere debug message would prepare all rooms.
@@ -85,6 +88,19 @@ class SplitDataModule(LightningDataModule):
         fitting = self.trainer is None or self.trainer.state.fn == "fit"
         training = f"{len(self.training_rooms)} to train on, " if fitting else ""
         log.info("Rooms: %s%d held out", training, len(self.held_out_rooms))
+
+    def state_dict(self) -> dict[str, Any]:
+        trained_on = sorted(self._trained_earlier | self.training_names)
+        return {"val_rooms": self.val_rooms, "trained_on": trained_on}
+
+    def load_state_dict(self, state: dict[str, Any]) -> None:
+        self._trained_earlier = set(state["trained_on"])
+        if (seen := self._trained_earlier & self.held_out_names) and self._place()[1] == 0:
+            log.warning(
+                "These are no held-out scores: the checkpoint trained on %d of the rooms, such as %s",
+                len(seen),
+                min(seen),
+            )
 
     def val_dataloader(self) -> DataLoader:
         world_size, rank = self._place()

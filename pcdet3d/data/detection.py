@@ -40,7 +40,7 @@ class SceneDataModule(SplitDataModule):
 
     def __init__(
         self,
-        val_rooms: list[str] | None = None,
+        val_rooms: list[str] | str | None = None,
         num_points: int = 40000,
         batch_size: int = 8,
         use_color: bool = False,

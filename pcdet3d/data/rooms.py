@@ -8,6 +8,7 @@ import numpy as np
 import torch
 
 from pcdet3d import ops
+from pcdet3d.errors import InputError
 
 UNLABELLED = -1  # a label that counts neither in the loss nor in the scores
 
@@ -18,6 +19,26 @@ class Room(NamedTuple):
     points: np.ndarray  # (N, 3) floating, metres, z up
     colors: np.ndarray  # (N, 3) from 0 to 255
     labels: np.ndarray  # (N,) class indices
+
+    def checked(self, source: object, num_classes: int) -> "Room":
+        """With flat labels. An error names the room as `source`."""
+        points, colors, labels = self
+        if not labels.size or not points.shape == colors.shape == (labels.size, 3):
+            raise InputError(
+                f"{source}: expected N points, colours and labels, with N above 0, found the shapes "
+                f"{points.shape}, {colors.shape} and {labels.shape}"
+            )
+        if not np.isfinite(points).all():
+            raise InputError(f"{source}: some coordinates are not finite")
+        low, high = colors.min(), colors.max()
+        if not 0 <= low <= high <= 255:
+            raise InputError(f"{source}: colours run from {low:g} to {high:g}, not within 0 to 255")
+        return Room(points, colors, checked_labels(source, labels, num_classes))
+
+    def with_byte_colors(self) -> "Room":
+        """Floating colours that stay below 1 in a whole room are fractions of 255."""
+        is_fraction = self.colors.dtype.kind == "f" and self.colors.max() <= 1.001
+        return self._replace(colors=(self.colors * 255).round()) if is_fraction else self
 
 
 class GridRoom(NamedTuple):
@@ -49,6 +70,16 @@ class RoomSource(NamedTuple):
     name: str
     files: Sequence[Path]  # all that `read` depends on
     read: Callable[[], Room | GridRoom]
+
+
+def checked_labels(source: object, labels: np.ndarray, num_classes: int) -> np.ndarray:
+    """`labels` as (N,), each a class index or `UNLABELLED`."""
+    unknown = labels[~np.isin(labels, range(UNLABELLED, num_classes))]
+    if unknown.size:
+        raise InputError(
+            f"{source}: label {unknown[0]:g} is none of the classes 0 to {num_classes - 1}"
+        )
+    return labels.ravel()
 
 
 def subsample(room: Room, cell_size: float) -> GridRoom:

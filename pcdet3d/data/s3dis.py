@@ -18,6 +18,7 @@ no S3DIS rooms in {root}
   Get it:    http://buildingparser.stanford.edu/dataset.html, Stanford3dDataset_v1.2_Aligned_Version
   Put it:    unpack it into that folder, or name another with --data.root
   Meanwhile: `lightning fit --config mdnn_demo` runs without it"""
+_AREA = re.compile(r"Area_\d+")
 _FLAT_NAME = re.compile(r"(Area_\d+)_(.+)")
 _COPY_MARK = re.compile(r" \(\d+\)$")
 _GRID_FOLDER = re.compile(r"input_(\d+\.\d+)")
@@ -51,6 +52,8 @@ def _rooms_in(folder: Path, cell_size: float) -> list[RoomSource]:
 def _rooms_by_area(folder: Path) -> Iterator[RoomSource]:
     """The download's and Pointcept's layouts."""
     for path in _visible(folder, "Area_*/*"):
+        if not _AREA.fullmatch(path.parent.name):  # its rooms would escape val_rooms, into training
+            raise InputError(f"{path.parent} looks like a copy of an Area: move it out of {folder}")
         name = f"{path.parent.name}/{path.name.removesuffix('.pth')}"
         if files := _annotation_files(path / "Annotations"):
             yield RoomSource(name, files, partial(readers.read_annotations, files))

@@ -7,7 +7,7 @@ from pathlib import Path
 import numpy as np
 
 from pcdet3d import io
-from pcdet3d.data.rooms import GridRoom, Room
+from pcdet3d.data.rooms import GridRoom, Room, checked_labels
 from pcdet3d.errors import InputError, InputWarning
 
 CLASSES = (
@@ -61,9 +61,7 @@ def read_pointcept_pth(file: Path) -> Room:
 def read_randlanet(file: Path) -> Room:
     fields = io.read_ply(file, (*_XYZ, *_RGB, "class"))
     points, colors = (np.column_stack([fields[name] for name in names]) for names in (_XYZ, _RGB))
-    if colors.dtype.kind == "f" and colors.max(initial=0) <= 1.001:  # as in its grid files
-        colors = (colors * 255).round()
-    return _checked(file, points, colors, fields["class"])
+    return _checked(file, points, colors, fields["class"]).with_byte_colors()
 
 
 def read_randlanet_grid(file: Path, projection: Path | None = None) -> GridRoom:
@@ -75,7 +73,8 @@ def read_randlanet_grid(file: Path, projection: Path | None = None) -> GridRoom:
         case [np.ndarray() as nearest, np.ndarray() as labels] if (
             nearest.size == labels.size and ((nearest >= 0) & (nearest < len(grid.points))).all()
         ):
-            return GridRoom.pack(grid, nearest.ravel(), _checked_labels(projection, labels))
+            labels = checked_labels(projection, labels, len(CLASSES))
+            return GridRoom.pack(grid, nearest.ravel(), labels)
     raise InputError(f"{projection}: does not belong to {file.name}")
 
 
@@ -87,24 +86,4 @@ def _class_of(file: Path) -> int:
 
 
 def _checked(source: Path, points: np.ndarray, colors: np.ndarray, labels: np.ndarray) -> Room:
-    if not labels.size or not points.shape == colors.shape == (labels.size, 3):
-        raise InputError(
-            f"{source}: expected N points, colours and labels, with N above 0, found the shapes "
-            f"{points.shape}, {colors.shape} and {labels.shape}"
-        )
-    if not np.isfinite(points).all():
-        raise InputError(f"{source}: some coordinates are not finite")
-    if not 0 <= colors.min() <= colors.max() <= 255:
-        raise InputError(
-            f"{source}: colours run from {colors.min():g} to {colors.max():g}, not within 0 to 255"
-        )
-    return Room(points, colors, _checked_labels(source, labels))
-
-
-def _checked_labels(source: Path, labels: np.ndarray) -> np.ndarray:
-    unknown = labels[~np.isin(labels, range(len(CLASSES)))]
-    if unknown.size:
-        raise InputError(
-            f"{source}: label {unknown[0]:g} is none of the classes 0 to {len(CLASSES) - 1}"
-        )
-    return labels.ravel()
+    return Room(points, colors, labels).checked(source, len(CLASSES))

@@ -15,7 +15,7 @@ def match_rooms(names: Sequence[str], patterns: Sequence[str]) -> set[str]:
         matches = [name for name in names if fnmatchcase(name, pattern)]
         if not matches:
             raise InputError(
-                f"the val_rooms pattern '{pattern}' matches none of the {len(names)} rooms, "
+                f"the pattern '{pattern}' matches none of the {len(names)} rooms, "
                 f"which run from {names[0]} to {names[-1]}"
             )
         matched.update(matches)

@@ -10,6 +10,7 @@ import numpy as np
 from pcdet3d.errors import InputError, InputWarning
 
 _STRAY_BYTE = re.compile(r"[^\t -~]")
+_READ_AS_SPACE = b"\x0b\x0c\x1c\x1d\x1e\x1f"  # by NumPy, so it would miss these stray bytes
 # S3DIS has one damaged line in a file at most. Many of them mean that the file is something else.
 _MAX_DAMAGED_LINES = 10
 
@@ -21,8 +22,11 @@ def read_table(path: Path, columns: Sequence[str]) -> np.ndarray:
     else the value is unknown, so the line is left out. Both raise an `InputWarning` that names the
     file and the line; any other fault is an `InputError` that does.
     """
-    table = _parse(path, len(columns))
-    if table is not None:
+    content = path.read_bytes()
+    if (
+        not any(byte in content for byte in _READ_AS_SPACE)
+        and (table := _parse(path, len(columns))) is not None
+    ):
         return table
     lines = path.read_text(encoding="utf-8-sig", errors="replace").split("\n")
     damaged = [index for index, line in enumerate(lines) if _is_damaged(line)]

@@ -11,7 +11,7 @@ import torch.nn.functional as F
 from torch import Tensor
 
 from pcdet3d.models.lodnet import BoxPredictions, LODNet
-from pcdet3d.models.reference import Nearest, _gather
+from pcdet3d.models.mdnn_reference import Nearest, _gather
 from pcdet3d.ops import reference
 
 

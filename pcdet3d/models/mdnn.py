@@ -68,6 +68,8 @@ class MDNN(nn.Module):
         super().__init__()
         if not 2 <= len(widths) <= len(RATIOS) + 1 or min(widths) < 2:
             raise ValueError(f"widths must be 2 to 6 numbers of at least 2, but are {widths}")
+        if neighbors < 1:
+            raise ValueError(f"neighbors must be at least 1, but is {neighbors}")
         if block not in BLOCKS:
             raise ValueError(f"block must be one of {list(BLOCKS)}, but is {block!r}")
         self.in_channels, self.neighbors, self.nested = in_channels, neighbors, nested

@@ -42,6 +42,8 @@ class Task(LightningModule):
         self.lr_interval = lr_interval
         self.seed = torch.initial_seed()
         self.scores: Scores | None = None  # of the latest validation or test
+        self._resumed_step: int | None = None
+        self._resumed_settings: dict[str, Any] = {}
 
     def configure_optimizers(self) -> Any:
         optimizer = self.make_optimizer([p for p in self.parameters() if p.requires_grad])
@@ -50,6 +52,21 @@ class Task(LightningModule):
         scheduler = self.make_lr_scheduler(optimizer)
         schedule = {"scheduler": scheduler, "interval": self.lr_interval, "monitor": self.monitor}
         return {"optimizer": optimizer, "lr_scheduler": schedule}
+
+    def on_train_start(self) -> None:
+        for key, value in self._optimizer_settings().items():
+            if (stored := self._resumed_settings.get(key, value)) != value:
+                raise InputError(
+                    f"a resumed run keeps its optimiser, whose {key} is {stored}, not {value}: "
+                    "pass that run's config.yaml as --config"
+                )
+
+    def on_fit_end(self) -> None:
+        if self.trainer.global_step == self._resumed_step:
+            raise InputError(
+                f"the checkpoint's run has ended, at step {self._resumed_step}: "
+                "raise trainer.max_epochs or trainer.max_steps to extend it"
+            )
 
     def on_train_batch_start(self, batch: Any, batch_idx: int) -> None:
         # Dropout and shuffling then differ between processes, and repeat after resuming.
@@ -66,6 +83,9 @@ class Task(LightningModule):
             trainer.should_stop = True
             trainer.check_val_every_n_epoch = 1
 
+    def on_validation_start(self) -> None:
+        self._require_finite_weights()
+
     def on_validation_epoch_end(self) -> None:
         self._log_scores("val")
 
@@ -81,12 +101,33 @@ class Task(LightningModule):
             self.log(name, value, prog_bar=name == self.monitor, reduce_fx="max", sync_dist=True)
 
     def on_save_checkpoint(self, checkpoint: dict[str, Any]) -> None:
+        self._require_finite_weights()
         self.card.write(checkpoint)
+        checkpoint["optimizer_settings"] = self._optimizer_settings()
 
     def on_load_checkpoint(self, checkpoint: dict[str, Any]) -> None:
+        self._resumed_step = checkpoint.get("global_step")
+        self._resumed_settings = checkpoint.get("optimizer_settings", {})
         stored, own = asdict(ModelCard.read(checkpoint)), asdict(self.card)
         pairs = {key: (stored[key], own[key]) for key in ("task", "classes")}
         pairs |= {key: (value, own["network"].get(key)) for key, value in stored["network"].items()}
         for key, (found, wanted) in pairs.items():
             if found != wanted:
                 raise InputError(f"the checkpoint has {key} {found}, but this run has {wanted}")
+
+    def _optimizer_settings(self) -> dict[str, Any]:
+        """As the recipe gives them. Resuming replaces the values in use, but not these."""
+        return {
+            key: list(value) if isinstance(value, tuple) else value
+            for optimizer in self.trainer.optimizers
+            for key, value in optimizer.defaults.items()
+            if key in ("lr", "betas", "momentum", "weight_decay", "eps")
+        }
+
+    def _require_finite_weights(self) -> None:
+        """Stop before a diverged network is scored, or replaces the last good checkpoint."""
+        if not torch.stack([t.isfinite().all() for t in self.state_dict().values()]).all():
+            raise InputError(
+                f"training has diverged by step {self.global_step}, and nothing of that is saved: "
+                "lower model.optimizer.lr"
+            )

@@ -33,7 +33,7 @@ class Segmentation(Task):
         num_points: The data's crop size.
         auxiliary_weight: The weight of each auxiliary head's loss beside the main one's.
         class_balance: The exponent of the class weights: 1 is the paper's, and 0 weighs all alike.
-        optimizer: Builds the optimiser from the parameters.
+        optimizer: Builds the optimiser from the parameters. The S3DIS recipe has the paper's.
         lr_scheduler: Builds the learning-rate schedule from the optimiser.
         lr_interval: Whether the schedule advances with each epoch or with each step.
     """
@@ -48,7 +48,7 @@ class Segmentation(Task):
         num_points: int,
         auxiliary_weight: float = 0.2,
         class_balance: float = 1.0,
-        optimizer: OptimizerCallable = lambda p: Adam(p, lr=0.01, betas=(0.95, 0.999), fused=True),
+        optimizer: OptimizerCallable = lambda p: Adam(p, lr=0.01, fused=True),
         lr_scheduler: LRSchedulerCallable | None = lambda o: StepLR(o, step_size=10, gamma=0.7),
         lr_interval: Literal["epoch", "step"] = "epoch",
         **settings: Any,
@@ -78,7 +78,7 @@ class Segmentation(Task):
             self.class_weights.copy_(class_weights(torch.from_numpy(counts)) ** self.class_balance)
 
     def forward(self, points: Tensor, features: Tensor) -> Tensor:
-        return self.network(points, features)
+        return self.network(points.to(self.dtype), features.to(self.dtype))
 
     def training_step(self, batch: TrainingCrop) -> Tensor:
         logits = self.trained.all_logits(batch.points, batch.features)
@@ -88,12 +88,12 @@ class Segmentation(Task):
 
     def optimizer_step(self, *args: Any, **kwargs: Any) -> None:
         super().optimizer_step(*args, **kwargs)
-        update_average(self.network, self.trained, self.global_step)
+        update_average(self.network, self.trained, self.global_step + 1)
 
     def validation_step(self, room: GridRoom) -> None:
         predictions = torch.empty(0, dtype=torch.int64, device=self.device)
         if len(room.points):  # an empty room keeps an idle process in step with the others
-            votes = vote(self.network, room.points, room.colors, self.num_points, self.device)
+            votes = vote(self, room.points, room.colors, self.num_points, self.device)
             predictions = votes.argmax(dim=1)[torch.as_tensor(room.nearest, device=self.device)]
         self.metric.update(predictions, torch.as_tensor(room.full_labels, device=self.device))
 

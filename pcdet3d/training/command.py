@@ -91,7 +91,7 @@ class Command(LightningCLI):
             raise InputError(_one_line(str(error))) from error
 
     def _parse_ckpt_path(self) -> None:
-        """A checkpoint's network and preprocessing override the recipe, not the command line."""
+        """A checkpoint's network, preprocessing and split override the recipe, not the flags."""
         config = self.config[self.config.subcommand]
         if config.ckpt_path is None:
             return
@@ -103,7 +103,10 @@ class Command(LightningCLI):
                     f"{config.ckpt_path} is no run to resume: start from it with --model.pretrained"
                 )
             self.foreign_checkpoint = checkpoint
-        for group, settings in (("model", card.network), ("data", card.preprocessing)):
+        # With the recipe's own val_rooms, another fold's model would be scored on its training data.
+        split = checkpoint.get(config.data.class_path.rpartition(".")[2])
+        data = card.preprocessing | ({"val_rooms": split["val_rooms"]} if split else {})
+        for group, settings in (("model", card.network), ("data", data)):
             for name, value in settings.items():
                 if name in config[group].init_args and f"--{group}.{name}" not in self.flags:
                     config[group].init_args[name] = value
@@ -116,6 +119,10 @@ class Command(LightningCLI):
 
     def instantiate_trainer(self, **kwargs: Any) -> Trainer:
         config = self._get(self.config_init, "trainer")
+        if config.sync_batchnorm:
+            raise InputError("trainer.sync_batchnorm is not supported: statistics are per process")
+        if str(config.precision).endswith("16-true"):
+            raise InputError(f"{config.precision} is too coarse for coordinates: use bf16-mixed")
         callbacks = [*_as_list(config.callbacks), Report()]
         if config.enable_checkpointing is not False:
             callbacks.append(LastAndBest())

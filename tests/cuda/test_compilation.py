@@ -7,6 +7,7 @@ from concurrent.futures import ThreadPoolExecutor
 
 import pytest
 
+import setup_cuda
 from tests.cuda.emulation import FLAGS, SOURCES
 
 pytestmark = pytest.mark.skipif(not shutil.which("nvcc"), reason="needs nvcc on the PATH")
@@ -23,7 +24,7 @@ def builds(tmp_path_factory):
         folder = root / architecture
         folder.mkdir()
         options = [f"-arch={architecture}", "-cubin", "--keep", "--resource-usage"]
-        command = ["nvcc", *FLAGS, "-DPCDET3D_CUDA", "-DNDEBUG", *options, "../all.cu"]
+        command = ["nvcc", *FLAGS, *setup_cuda.FLAGS, "-DNDEBUG", *options, "../all.cu"]
         result = subprocess.run(command, cwd=folder, capture_output=True, text=True)
         assert result.returncode == 0, result.stderr
         (folder / "report.txt").write_text(result.stderr)

@@ -40,7 +40,7 @@ def test_one_line_is_still_a_table(read):
     assert read(b"7 8 9 1 2 3") == TABLE[2:]
 
 
-@pytest.mark.parametrize("byte", [b"\x00", b"\x10", b"\xff"])
+@pytest.mark.parametrize("byte", [b"\x00", b"\x10", b"\x1c", b"\xff"])
 def test_a_stray_byte_for_a_space_is_repaired(read, tmp_path, byte):
     damaged = b"\n" + CLEAN.replace(b"185 187", b"185" + byte + b"187")
     with pytest.warns(InputWarning, match=r"wall_1.txt, line 2: .* read as a space"):

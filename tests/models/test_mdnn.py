@@ -6,7 +6,7 @@ import torch.nn.functional as F
 from scipy.spatial import KDTree
 
 from pcdet3d.models import MDNN
-from pcdet3d.models.reference import mdnn_logits
+from pcdet3d.models.mdnn_reference import mdnn_logits
 from pcdet3d.nn import LFAU, MFFM, BatchNorm, GraphAttention, RandLABlock
 
 NARROW = (6, 8, 12, 16, 20, 24)

@@ -1,10 +1,14 @@
+import shutil
+from pathlib import Path
+
 import numpy as np
 import pytest
 import torch
 
-from pcdet3d.data.modules import S3DIS, GeneratedRooms
+from pcdet3d.data.rooms import RoomSource
+from pcdet3d.data.segmentation import S3DIS, GeneratedRooms, RoomDataModule
 from pcdet3d.errors import InputError
-from tests.tiny_rooms import write_areas
+from tests.tiny_rooms import tiny_room, write_areas
 
 
 @pytest.fixture(scope="module")
@@ -64,3 +68,38 @@ def test_generated_rooms_take_the_same_path(tmp_path):
     assert next(iter(data.train_dataloader())).labels.shape == (6, 500)
     (room,) = data.val_dataloader()
     assert np.mean(room.labels[room.nearest] == room.full_labels) > 0.95
+
+
+def own_module(tmp_path, **changes):
+    class Own(RoomDataModule):
+        classes = ("ceiling", "floor", "wall")
+
+        def find_rooms(self):
+            return [RoomSource("hall", [Path(__file__)], lambda: tiny_room()._replace(**changes))]
+
+    return Own("hall", cell_size=1e-4, cache_dir=tmp_path)
+
+
+@pytest.mark.parametrize(
+    ("changes", "message"),
+    [
+        ({"labels": np.full(600, 3)}, "label 3 is none of the classes 0 to 2"),
+        ({"points": np.full((600, 3), np.nan)}, "some coordinates are not finite"),
+        ({"colors": np.full((600, 3), 65000)}, "colours run from 65000"),
+    ],
+)
+def test_a_users_own_rooms_are_checked(tmp_path, changes, message):
+    with pytest.raises(InputError, match=rf"test_segmentation.py \(room hall\): {message}"):
+        own_module(tmp_path, **changes).val_dataloader()
+
+
+def test_colours_may_be_fractions(tmp_path):
+    (fractions,) = own_module(tmp_path / "a", colors=tiny_room().colors / 255).val_dataloader()
+    (whole,) = own_module(tmp_path / "b").val_dataloader()
+    assert np.array_equal(fractions.colors, whole.colors)
+
+
+def test_a_copy_of_an_area_is_not_trained_on(tmp_path):
+    shutil.copytree(write_areas(tmp_path) / "Area_3", tmp_path / "Area_3 copy")
+    with pytest.raises(InputError, match="Area_3 copy looks like a copy"):
+        S3DIS(tmp_path, val_rooms="Area_3/*").prepare_data()

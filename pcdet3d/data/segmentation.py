@@ -35,7 +35,7 @@ class RoomDataModule(SplitDataModule):
 
     def __init__(
         self,
-        val_rooms: list[str],
+        val_rooms: list[str] | str,
         num_points: int = 40960,
         batch_size: int = 6,
         steps_per_epoch: int = 500,
@@ -52,7 +52,7 @@ class RoomDataModule(SplitDataModule):
 
     def job(self, source: RoomSource) -> cache.Job:
         settings = {"cell_size": self.cell_size, "classes": self.classes}
-        build = partial(_grid_arrays, source, self.cell_size)
+        build = partial(_grid_arrays, source, self.cell_size, len(self.classes))
         return cache.Job(source.name, source.files, settings, build)
 
     def class_counts(self) -> np.ndarray:
@@ -112,6 +112,9 @@ def _generate(seed: int) -> Room:
     return Room(room.points, room.colors, room.labels)
 
 
-def _grid_arrays(source: RoomSource, cell_size: float) -> dict[str, np.ndarray]:
+def _grid_arrays(source: RoomSource, cell_size: float, num_classes: int) -> dict[str, np.ndarray]:
     room = source.read()
-    return (subsample(room, cell_size) if isinstance(room, Room) else room)._asdict()
+    if isinstance(room, Room):
+        name = f"{source.files[0]} (room {source.name})" if source.files else source.name
+        room = subsample(room.checked(name, num_classes).with_byte_colors(), cell_size)
+    return room._asdict()
