@@ -97,7 +97,7 @@ class SplitDataModule(LightningDataModule):
         self._trained_earlier = set(state["trained_on"])
         if (seen := self._trained_earlier & self.held_out_names) and self._place()[1] == 0:
             log.warning(
-                "These are no held-out scores: the checkpoint trained on %d of the rooms, such as %s",
+                "No held-out scores: the checkpoint trained on %d of these rooms, such as %s",
                 len(seen),
                 min(seen),
             )

@@ -25,7 +25,7 @@ class Room(NamedTuple):
         points, colors, labels = self
         if not labels.size or not points.shape == colors.shape == (labels.size, 3):
             raise InputError(
-                f"{source}: expected N points, colours and labels, with N above 0, found the shapes "
+                f"{source}: expected N points, colours and labels, with N above 0, found shapes "
                 f"{points.shape}, {colors.shape} and {labels.shape}"
             )
         if not np.isfinite(points).all():

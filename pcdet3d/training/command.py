@@ -103,7 +103,7 @@ class Command(LightningCLI):
                     f"{config.ckpt_path} is no run to resume: start from it with --model.pretrained"
                 )
             self.foreign_checkpoint = checkpoint
-        # With the recipe's own val_rooms, another fold's model would be scored on its training data.
+        # With the recipe's val_rooms, another fold's model would be scored on its training rooms.
         split = checkpoint.get(config.data.class_path.rpartition(".")[2])
         data = card.preprocessing | ({"val_rooms": split["val_rooms"]} if split else {})
         for group, settings in (("model", card.network), ("data", data)):

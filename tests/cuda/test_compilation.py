@@ -24,7 +24,7 @@ def builds(tmp_path_factory):
         folder = root / architecture
         folder.mkdir()
         options = [f"-arch={architecture}", "-cubin", "--keep", "--resource-usage"]
-        command = ["nvcc", *FLAGS, *setup_cuda.FLAGS, "-DNDEBUG", *options, "../all.cu"]
+        command = ["nvcc", *setup_cuda.FLAGS, *FLAGS, "-DNDEBUG", *options, "../all.cu"]
         result = subprocess.run(command, cwd=folder, capture_output=True, text=True)
         assert result.returncode == 0, result.stderr
         (folder / "report.txt").write_text(result.stderr)

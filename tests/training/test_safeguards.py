@@ -19,9 +19,9 @@ def test_a_checkpoint_is_scored_on_its_own_held_out_rooms(workspace, tmp_path, c
     checkpoint = ["--ckpt_path", fold / "last.ckpt"]
     scored = workspace.run("test", tmp_path, *checkpoint)
     assert config_of(scored)["data"]["init_args"]["val_rooms"] == ["Area_1/*"]
-    assert "no held-out scores" not in capsys.readouterr().err
+    assert "No held-out scores" not in capsys.readouterr().err
     workspace.run("test", tmp_path, *checkpoint, "--data.val_rooms=Area_2/*")
-    assert "trained on 2 of the rooms, such as Area_2/office_1" in capsys.readouterr().err
+    assert "trained on 2 of these rooms, such as Area_2/office_1" in capsys.readouterr().err
 
 
 @pytest.mark.parametrize(
