@@ -75,9 +75,11 @@ def _pynanoflann(inputs: Search) -> Iterator[Attempt]:
         return tree.radius_neighbors(queries, inputs.radius, False, threads)
 
     def search(leaf: int, threads: int) -> Any:
-        if inputs.radius is None and len(clouds) > 1:
-            return batched_kneighbors(*zip(*clouds, strict=True), inputs.k, "l2", leaf, threads)[1]
         return [search_one(*cloud, leaf, threads) for cloud in clouds]
+
+    def search_batch(leaf: int) -> Any:
+        threads = torch.get_num_threads()
+        return batched_kneighbors(*zip(*clouds, strict=True), inputs.k, "l2", leaf, threads)[1]
 
     def padded(balls: list[list[np.ndarray]]) -> Tensor:
         empty = np.full(inputs.k, -1)
@@ -86,6 +88,9 @@ def _pynanoflann(inputs: Search) -> Iterator[Attempt]:
     for leaf, threads in product(_LEAF_SIZES, inputs.thread_counts()):
         read = inputs.stacked if inputs.radius is None else padded
         yield Attempt(f"leaf {leaf}, threads {threads}", partial(search, leaf, threads), read)
+    # Last, because it can hang or crash: the settings above have then been recorded.
+    for leaf in _LEAF_SIZES if inputs.radius is None and len(clouds) > 1 else ():
+        yield Attempt(f"leaf {leaf}, batched", partial(search_batch, leaf), inputs.stacked)
 
 
 def _scipy(inputs: Search) -> Iterator[Attempt]:

@@ -9,7 +9,7 @@ import multiprocessing
 import os
 import signal
 from collections.abc import Callable, Collection, Iterable, Iterator
-from contextlib import suppress
+from contextlib import contextmanager, suppress
 from dataclasses import dataclass, replace
 from functools import partial
 from multiprocessing.connection import Connection
@@ -146,8 +146,9 @@ class Runner:
             if best.agrees and (best_seconds > _HOPELESS * rival or spent > _TUNING_SECONDS):
                 break
         # Memory that a process is the first to touch can stay slow for several calls.
-        if best_seconds < min(2 * self.budget, _HOPELESS * rival):
-            timing = measure(best_call, self.device, budget=self.budget, min_calls=10)
+        if best_seconds < min(5 * self.budget, _HOPELESS * rival):
+            with _ending_after(limit + 60 * self.budget):
+                timing = measure(best_call, self.device, budget=self.budget, min_calls=10)
             seconds = min(best_seconds, timing.best)
             yield replace(best, seconds=seconds, calls=best.calls + timing.calls)
 
@@ -159,15 +160,24 @@ class Runner:
         A call that takes much longer than `promising` is repeated only if that is cheap.
         """
         outputs = []
-        signal.setitimer(signal.ITIMER_REAL, limit)
-        first = measure(lambda: outputs.append(call()), self.device, budget=0, min_calls=1)
-        signal.setitimer(signal.ITIMER_REAL, 0)
+        with _ending_after(limit):
+            first = measure(lambda: outputs.append(call()), self.device, budget=0, min_calls=1)
         if (
             first.best > max(min(_ONE_CALL_SECONDS, 1.2 * promising), self.budget / 2)
             and self.device == "cpu"
         ):
             return first.best, 1, outputs[0]
-        rest = measure(
-            call, self.device, budget=self.budget, min_calls=2 if first.best > 0.2 else 4
-        )
+        calls = 2 if first.best > 0.2 else 4
+        with _ending_after(calls * limit + self.budget):
+            rest = measure(call, self.device, budget=self.budget, min_calls=calls)
         return min(first.best, rest.best), 1 + rest.calls, outputs[0]
+
+
+@contextmanager
+def _ending_after(seconds: float) -> Iterator[None]:
+    """Ends this process if the block takes longer, even one that hangs in native code."""
+    signal.setitimer(signal.ITIMER_REAL, seconds)
+    try:
+        yield
+    finally:
+        signal.setitimer(signal.ITIMER_REAL, 0)
