@@ -4,6 +4,8 @@
 namespace pcdet3d {
 namespace {
 
+constexpr size_t kAhead = 16;
+
 // Copies in pieces of a constant size, the last overlapping the one before: no call, no tail loop.
 template <int64_t Piece>
 void copy_rows(const char* features, std::span<const int64_t> indices, int64_t bytes,
@@ -11,13 +13,17 @@ void copy_rows(const char* features, std::span<const int64_t> indices, int64_t b
   if constexpr (Piece > 1) {
     if (bytes < Piece) return copy_rows<Piece / 2>(features, indices, bytes, target);
   }
-  for (const int64_t index : indices) {
+  for (size_t slot = 0; slot < indices.size(); ++slot) {
+    const int64_t index = indices[slot];
+    const int64_t ahead =
+        std::max<int64_t>(indices[std::min(slot + kAhead, indices.size() - 1)], 0);
     if (index < 0) {
       std::fill_n(target, bytes, 0);
     } else {
       const char* source = features + index * bytes;
       for (int64_t at = 0; at < bytes; at += Piece) {
         const int64_t from = std::min(at, bytes - Piece);
+        __builtin_prefetch(features + ahead * bytes + from);
         std::memcpy(target + from, source + from, Piece);
       }
     }
