@@ -56,7 +56,7 @@ class BuildLibraries(BuildExtension):
 
     def build_extension(self, extension: Extension) -> None:
         """Gives each library its own object files, since they share their sources."""
-        shared: str = self.build_temp  # type: ignore[has-type]
+        shared: str = self.build_temp
         self.build_temp = str(Path(shared, extension.name))
         super().build_extension(extension)
         self.build_temp = shared

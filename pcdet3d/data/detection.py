@@ -1,5 +1,6 @@
 """Lightning data modules for detection."""
 
+import logging
 from functools import cached_property, partial
 from pathlib import Path
 from typing import Any
@@ -13,6 +14,8 @@ from pcdet3d.data.generated.scene import Label
 from pcdet3d.data.scene_augmentation import SceneAugmentation
 from pcdet3d.data.scene_loading import ScenePlanner, TrainingScenes, collate_scenes
 from pcdet3d.data.scenes import DetectorInput, Scene, SceneSource, bounding_box
+
+log = logging.getLogger(__name__)
 
 _STORED_POINTS = 50_000  # as in VoteNet's form, which the published crops were tuned to
 _FURNITURE = (Label.TABLE, Label.CHAIR, Label.SOFA, Label.BOOKCASE, Label.DOOR)
@@ -87,9 +90,15 @@ class ScanNet(SceneDataModule):
     @cached_property
     def training_names(self) -> set[str]:
         if self.val_rooms is not None:
+            self._note_rescans(super().training_names)
             return super().training_names
         held_out = self.held_out_names
         return self._official("train") - held_out
+
+    def _note_rescans(self, training: set[str]) -> None:
+        rooms = {name.partition("_")[0] for name in self.held_out_names}
+        if rescans := sorted(name for name in training if name.partition("_")[0] in rooms):
+            log.warning("Training on other scans of held-out rooms: %s", ", ".join(rescans[:20]))
 
     def _official(self, split: str) -> set[str]:
         return scannet.official_split(self.root, split, [source.name for source in self.sources])

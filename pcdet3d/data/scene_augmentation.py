@@ -28,6 +28,10 @@ class SceneAugmentation:
     rotation: float = 5.0
     color_drop: float = 0.2
 
+    def __post_init__(self) -> None:
+        if self.rotation < 0:
+            raise ValueError(f"augmentation.rotation must be 0 or more, not {self.rotation}")
+
     def cut(self, scene: Scene, rng: np.random.Generator) -> Scene:
         """A cuboid that keeps a box, if one is found. Boxes stay whole or go by their centres."""
         if rng.random() >= self.crop or len(scene.points) < self.crop_min_points:

@@ -28,5 +28,7 @@ def convert_official(stored: Mapping[str, Any]) -> tuple[LODNet, dict[str, Any],
         raise ValueError(f"it was not trained on the {len(CLASSES)} classes of ScanNet")
     if arguments.get("enc_nhead") != arguments.get("dec_nhead"):
         raise ValueError("its encoder and its decoder have different numbers of heads")
+    if arguments.get("enc_activation", "relu") != "relu":
+        raise ValueError(f"its encoder uses {arguments['enc_activation']}, not ReLU")
     use_color = settings.pop("in_channels") == 3
     return network, settings, {"num_points": 40000, "use_color": use_color, "use_height": False}

@@ -157,12 +157,12 @@ class LODNet(nn.Module):
 
     @classmethod
     def from_3detr(cls, state_dict: Mapping[str, Any], **settings: Any) -> Self:
-        """The network that official 3DETR weights belong to, with those weights.
+        """The network that official 3DETR weights, or a whole checkpoint, belong to.
 
         `settings` override what the weights imply. With a `dense_memory`, the result is a LOD-Net
         that starts from 3DETR, and only its additional layers are new.
         """
-        implied, weights = translate_3detr(state_dict)
+        implied, weights = translate_3detr(state_dict.get("model", state_dict))
         network = cls(**implied | settings)
         network.load_weights(weights)
         return network
@@ -179,7 +179,7 @@ class LODNet(nn.Module):
         return sorted({key.rsplit(".", 2)[0] for key in new})
 
     def forward(self, points: Tensor, features: Tensor | None = None) -> BoxPredictions:
-        """`points` `(B, N, 3)` are in metres, in random order; `features` are `(B, N, C)`."""
+        """`points` `(B, N, 3)` are finite, in metres, in random order; `features` are `(B, N, C)`."""
         given = points.new_empty(*points.shape[:2], 0) if features is None else features
         if points.shape[2:] != (3,) or given.shape != (*points.shape[:2], self.in_channels):
             raise ValueError(

@@ -46,6 +46,8 @@ class SetAbstraction(nn.Module):
         super().__init__()
         if not channels or not radius > 0:
             raise ValueError(f"need a layer and a positive radius, got {channels} and {radius}")
+        if k < 1:
+            raise ValueError(f"a ball needs at least 1 neighbour, got {k}")
         self.in_channels, self.radius, self.k = in_channels, radius, k
         self.num_centers = num_centers
         widths = pairwise([3 + in_channels, *channels])

@@ -62,10 +62,11 @@ class Task(LightningModule):
                 )
 
     def on_fit_end(self) -> None:
+        # No error, since a job that is restarted after its last step has succeeded.
         if self.trainer.global_step == self._resumed_step:
-            raise InputError(
-                f"the checkpoint's run has ended, at step {self._resumed_step}: "
-                "raise trainer.max_epochs or trainer.max_steps to extend it"
+            self.print(
+                f"The checkpoint's run has ended, at step {self._resumed_step}. "
+                "Raise trainer.max_epochs or trainer.max_steps to extend it."
             )
 
     def on_train_batch_start(self, batch: Any, batch_idx: int) -> None:

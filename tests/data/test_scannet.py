@@ -1,6 +1,7 @@
 import numpy as np
 import pytest
 
+from pcdet3d.data.detection import ScanNet
 from pcdet3d.data.scannet import find_scans, official_split
 from pcdet3d.data.scannet_readers import CLASSES
 from pcdet3d.errors import InputError
@@ -116,3 +117,8 @@ def test_no_scans_and_no_lists(tmp_path):
         find_scans(tmp_path / "absent")
     with pytest.raises(InputError, match=r"no scannetv2_val\.txt .*--data\.val_rooms"):
         official_split(tmp_path, "val", [NAME])
+
+
+def test_rescans_of_a_held_out_room_are_named(samples, caplog):
+    assert "scene0000_01" in ScanNet(samples / "scannet", val_rooms="scene0000_00").training_names
+    assert "held-out rooms: scene0000_01, scene0000_02" in caplog.text

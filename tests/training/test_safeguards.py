@@ -24,17 +24,15 @@ def test_a_checkpoint_is_scored_on_its_own_held_out_rooms(workspace, tmp_path, c
     assert "trained on 2 of these rooms, such as Area_2/office_1" in capsys.readouterr().err
 
 
-@pytest.mark.parametrize(
-    ("overrides", "message"),
-    [
-        (["--trainer.max_epochs=4", "--model.optimizer.lr=0.5"], "lr is 0.01, not 0.5"),
-        (["--trainer.max_epochs=3"], "has ended, at step 60"),
-    ],
-)
-def test_resuming_to_no_effect_is_refused(workspace, trained, tmp_path, capsys, overrides, message):
-    resume = ["--ckpt_path", trained / "last.ckpt", *overrides]
+def test_resuming_with_another_optimiser_is_refused(workspace, trained, tmp_path, capsys):
+    resume = ["--ckpt_path", trained / "last.ckpt", "--model.optimizer.lr=0.5"]
     assert main(workspace.arguments("fit", tmp_path, *resume)) == 1
-    assert message in capsys.readouterr().err
+    assert "lr is 0.01, not 0.5" in capsys.readouterr().err
+
+
+def test_resuming_a_finished_run_says_so(workspace, trained, tmp_path, capsys):
+    workspace.run("fit", tmp_path, "--ckpt_path", trained / "last.ckpt", "--trainer.max_epochs=3")
+    assert "has ended, at step 60" in capsys.readouterr().out
 
 
 def test_a_diverged_run_stops_and_saves_nothing(workspace, tmp_path, capsys):
