@@ -27,8 +27,8 @@ install: $(INSTALLED)
 
 $(INSTALLED): pyproject.toml $(wildcard setup*.py) $(shell find csrc -type f)
 	$(PYTHON) -m venv $(VENV)
-	$(BIN)/pip install --quiet --no-compile '$(TORCH)' 'setuptools>=77' ninja numpy
-	PATH="$(abspath $(BIN)):$$PATH" pip install --quiet --no-compile $(ISOLATION) -e '.[dev]'
+	$(BIN)/pip install --quiet '$(TORCH)' 'setuptools>=77' ninja numpy
+	PATH="$(abspath $(BIN)):$$PATH" pip install --quiet $(ISOLATION) -e '.[dev]'
 	touch $@
 
 # All that needs a GPU, with the packages that $(PYTHON) already has and no network.

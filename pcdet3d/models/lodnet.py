@@ -179,7 +179,7 @@ class LODNet(nn.Module):
         return sorted({key.rsplit(".", 2)[0] for key in new})
 
     def forward(self, points: Tensor, features: Tensor | None = None) -> BoxPredictions:
-        """`points` `(B, N, 3)` are finite, in metres, in random order; `features` are `(B, N, C)`."""
+        """`points` `(B, N, 3)` are finite, in metres and shuffled; `features` `(B, N, C)`."""
         given = points.new_empty(*points.shape[:2], 0) if features is None else features
         if points.shape[2:] != (3,) or given.shape != (*points.shape[:2], self.in_channels):
             raise ValueError(
