@@ -2,7 +2,7 @@
 
 import inspect
 from collections.abc import Mapping
-from dataclasses import asdict, dataclass
+from dataclasses import asdict, dataclass, field
 from pathlib import Path
 from typing import Any
 
@@ -10,6 +10,7 @@ from pcdet3d.data.scannet_readers import CLASSES
 from pcdet3d.errors import InputError
 from pcdet3d.inference.official import convert_official, is_official
 from pcdet3d.io import read_torch_arrays
+from pcdet3d.palette import RGB, class_colors
 
 FORMAT_VERSION = 1
 _KEY = "pcdet3d"
@@ -24,6 +25,12 @@ class ModelCard:
     classes: list[str]
     network: dict[str, Any]  # the network's settings
     preprocessing: dict[str, Any]  # the data settings that it was trained with
+    label_ids: list[int] | None = None  # the user's id of each class; without them, its index
+    colors: list[RGB] = field(default_factory=list)  # of each class; by default the palette's
+
+    def __post_init__(self) -> None:
+        if not self.colors:
+            object.__setattr__(self, "colors", class_colors(self.classes))
 
     def write(self, checkpoint: dict[str, Any]) -> None:
         checkpoint[_KEY] = {"format_version": FORMAT_VERSION, **asdict(self)}

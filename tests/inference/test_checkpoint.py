@@ -2,6 +2,7 @@ import pytest
 
 from pcdet3d.errors import InputError
 from pcdet3d.inference import ModelCard
+from pcdet3d.palette import class_colors
 
 FORMAT_1 = {
     "format_version": 1,
@@ -13,9 +14,15 @@ FORMAT_1 = {
 
 
 def test_format_1_is_read_and_written():
+    stored = FORMAT_1 | {"label_ids": [4, 65], "colors": [(1, 2, 3), (4, 5, 6)]}
     checkpoint = {}
-    ModelCard.read({"pcdet3d": FORMAT_1}).write(checkpoint)
-    assert checkpoint == {"pcdet3d": FORMAT_1}
+    ModelCard.read({"pcdet3d": stored}).write(checkpoint)
+    assert checkpoint == {"pcdet3d": stored}
+
+
+def test_label_ids_and_colours_are_optional():
+    card = ModelCard.read({"pcdet3d": FORMAT_1})
+    assert (card.label_ids, card.colors) == (None, class_colors(["floor", "wall"]))
 
 
 @pytest.mark.parametrize(
