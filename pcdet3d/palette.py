@@ -35,7 +35,8 @@ _OBJECTS: dict[str, RGB] = {
     "toilet": (125, 130, 20),
     "sink": (255, 165, 135),
     "bathtub": (90, 140, 165),
-    "garbagebin": (25, 85, 35),
+    "garbage_bin": (25, 85, 35),
+    "shower_curtain": (95, 30, 95),
 }
 _GOLDEN_TURN = 0.381966  # hues this far apart never repeat, and neighbours differ most
 
