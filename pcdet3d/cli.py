@@ -15,6 +15,8 @@ _COMMANDS = {
     "validate": "score a checkpoint on the held-out rooms, as val/...",
     "test": "score a checkpoint on the held-out rooms, as test/...",
     "crossval": "train and score once for each fold, and pool the counts",
+    "predict": "label scans or find boxes in them: predict CHECKPOINT SCAN... --out DIR",
+    "view": "look at a scan or a result, in a window or as a web page",
     "info": "show versions, the SIMD level and the CUDA architectures built",
 }
 
@@ -28,19 +30,26 @@ def main(argv: Sequence[str] | None = None) -> int:
     commands = parser.add_subparsers(dest="command", metavar="COMMAND", required=True)
     for name, summary in _COMMANDS.items():
         commands.add_parser(name, help=summary, description=summary)
-    # The training commands parse their own arguments.
+    # The other commands parse their own arguments.
     command = parser.parse_args(args if args[:1] == ["info"] else args[:1] or ["--help"]).command
     _show_progress_messages()
     try:
-        _run(command, args[1:])
+        return _run(command, args[1:])
     except (InputError, OSError) as error:
         print(f"error: {error}", file=sys.stderr)
         return 1
-    return 0
 
 
-def _run(command: str, args: list[str]) -> None:
-    if command == "info":
+def _run(command: str, args: list[str]) -> int:
+    if command == "predict":
+        from pcdet3d.predict.command import main as predict
+
+        return predict(args)
+    if command == "view":
+        from pcdet3d.viz.view import main as view
+
+        view(args)
+    elif command == "info":
         from pcdet3d.info import report
 
         print(report())
@@ -52,6 +61,7 @@ def _run(command: str, args: list[str]) -> None:
         from pcdet3d.training.command import Command
 
         Command([command, *args])
+    return 0
 
 
 def _show_progress_messages() -> None:

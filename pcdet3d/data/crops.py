@@ -13,17 +13,25 @@ class Crop(NamedTuple):
     closeness: np.ndarray  # (n,) falling from 1 at the centre to 0 at the rim
 
 
-def crop_around(points: np.ndarray, centre: np.ndarray, size: int) -> Crop:
-    """The `size` points of (M, 3) nearest to `centre`, or all where there are no more."""
+def crop_around(
+    points: np.ndarray, centre: np.ndarray, size: int, including: np.ndarray | None = None
+) -> Crop:
+    """The `size` points of (M, 3) nearest to `centre`, or all where there are no more.
+
+    The indices `including` are among them however far they lie.
+    """
     # Axis by axis, since NumPy is slow along a last dimension of 3.
     squared = sum((points[:, axis] - centre[axis]) ** 2 for axis in range(3))
     assert isinstance(squared, np.ndarray)
-    if size < len(points):
-        indices = np.argpartition(squared, size - 1)[:size]
-    else:
-        indices = np.arange(len(points))
-    squared = squared[indices]
-    return Crop(indices, (1 - squared / max(squared.max(), 1e-12)) ** 2)
+    ranks = squared
+    if including is not None and size < len(points):
+        ranks = squared.copy()
+        ranks[including] = -1
+    indices = (
+        np.argpartition(ranks, size - 1)[:size] if size < len(points) else np.arange(len(points))
+    )
+    rim = max(ranks[indices].max(), 1e-12)
+    return Crop(indices, (1 - np.minimum(squared[indices], rim) / rim) ** 2)
 
 
 class Coverage:

@@ -1,6 +1,6 @@
 """Boxes for a scan: drawing the network's input, and 3DETR's post-processing of its output."""
 
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from pathlib import Path
 from typing import NamedTuple, Self
@@ -16,7 +16,7 @@ from pcdet3d.inference.checkpoint import ModelCard, network_weights, read_checkp
 from pcdet3d.models import LODNet
 
 _MIN_POINTS = 5
-_NMS_IOU = 0.25
+NMS_IOU = 0.25
 _MIN_OBJECTNESS = 0.05
 
 
@@ -33,6 +33,10 @@ class Detections(NamedTuple):
     @property
     def scores(self) -> Tensor:
         return self.class_scores.amax(dim=1)
+
+    def best_first(self) -> "Detections":
+        order = self.scores.argsort(descending=True, stable=True)
+        return Detections(self.boxes[order], self.class_scores[order])
 
     def once_per_class(self) -> tuple[Tensor, Tensor, Tensor]:
         """Boxes `(P * C, 6)`, labels and scores: the benchmark enters each box in every class."""
@@ -53,11 +57,9 @@ def select_boxes(probabilities: Tensor, boxes: Tensor, points: Tensor) -> Detect
     candidates = ops.points_in_boxes(points, boxes).count_nonzero(dim=1) >= _MIN_POINTS
     candidates[objectness.argmax()] |= ~candidates.any()
     ranks = objectness.where(candidates, -torch.inf)
-    kept = ops.nms(boxes[None], ranks[None], _NMS_IOU, labels=classes.argmax(dim=1)[None])[0]
+    kept = ops.nms(boxes[None], ranks[None], NMS_IOU, labels=classes.argmax(dim=1)[None])[0]
     kept &= objectness > _MIN_OBJECTNESS
-    found = Detections(boxes[kept], (classes * objectness[:, None])[kept])
-    order = found.scores.argsort(descending=True, stable=True)
-    return Detections(found.boxes[order], found.class_scores[order])
+    return Detections(boxes[kept], (classes * objectness[:, None])[kept]).best_first()
 
 
 @dataclass(frozen=True)
@@ -75,9 +77,15 @@ class Detector:
         card = ModelCard.read(checkpoint, path)
         if card.task != "detection":
             raise InputError(f"{path} is a checkpoint for {card.task}, not for detection")
+        return cls.from_card(card, network_weights(checkpoint), device)
+
+    @classmethod
+    def from_card(
+        cls, card: ModelCard, weights: Mapping[str, Tensor], device: torch.device | str
+    ) -> Self:
         inputs = DetectorInput(**card.preprocessing)
         network = LODNet(inputs.channels, len(card.classes), **card.network)
-        network.load_state_dict(network_weights(checkpoint))
+        network.load_state_dict(weights)
         return cls(network.to(device).eval(), card.classes, inputs)
 
     @torch.no_grad()

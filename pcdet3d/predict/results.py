@@ -1,0 +1,42 @@
+"""One scan's way from its file to a result and a picture."""
+
+from pathlib import Path
+
+import numpy as np
+
+from pcdet3d import io, viz
+from pcdet3d.data.frame import Frame
+from pcdet3d.inference import Labels, Predictor
+from pcdet3d.predict.destinations import Destinations
+
+_LEAST_DRAWN_SCORE = 0.3  # the many weaker boxes count for a benchmark, but would bury a picture
+
+
+def predict_file(predictor: Predictor, path: Path, frame: Frame, destinations: Destinations) -> str:
+    """Write the result and the picture of the scan at `path`, and return a line that says so."""
+    card = predictor.card
+    suffix = ".json" if card.task == "detection" else io.labelled_suffix(path)
+    target, picture = destinations.claim(path, suffix, ".png")
+    scan = io.read_scan(path)
+    result = predictor(scan, units=frame.units, up=frame.up, name=str(path), progress=True)
+    if isinstance(result, Labels):
+        io.write_labelled(scan, target, *result)
+        palette = dict(zip(result.classes, card.colors, strict=True))
+        viz.draw_labels(
+            picture, scan.points, result.labels, result.classes, palette, path.name, up=frame.up
+        )
+        summary = f"{np.count_nonzero(result.confidence):,} of {len(scan.points):,} points labelled"
+    else:
+        io.write_boxes(target, result, path.name)
+        drawn = _best(result, np.count_nonzero(result.scores >= _LEAST_DRAWN_SCORE))
+        colors = dict(zip(card.classes, card.colors, strict=True))
+        title = f"{path.name}, scores from {_LEAST_DRAWN_SCORE}"
+        viz.draw_boxes(picture, scan.points, scan.colors, drawn, colors, title)
+        summary = f"{len(result.scores)} boxes ({len(drawn.scores)} from {_LEAST_DRAWN_SCORE})"
+    return f"{path}: {summary} on {predictor.device} -> {target}, {picture}"
+
+
+def _best(boxes: io.Boxes, count: int) -> io.Boxes:
+    return boxes._replace(
+        **{key: getattr(boxes, key)[:count] for key in boxes._fields if key != "up"}
+    )
