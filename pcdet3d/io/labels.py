@@ -29,11 +29,11 @@ class Labels:
         renames = self.renames(columns)
         return {renames.get(name, name): values for name, values in columns.items()} | self.columns
 
-    def notes(self, earlier: Iterable[str], names: Collection[str]) -> list[str]:
+    def notes(self, earlier: Iterable[str], names: Collection[str], start: str = "") -> list[str]:
         """The `earlier` notes of a file with the fields `names`, and a line for each class."""
         prefix, moved = "pcdet3d/1 label ", self.renames(names).get("label", "label_original")
         kept = [note.replace(prefix, f"pcdet3d/1 {moved} ", 1) for note in earlier]
-        return kept + [f"{prefix}{id_} {json.dumps(name)}" for id_, name in self.classes.items()]
+        return kept + [f"{start}{prefix}{i} {json.dumps(name)}" for i, name in self.classes.items()]
 
 
 def class_names(notes: Iterable[str]) -> dict[int, str] | None:
