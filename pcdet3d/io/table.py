@@ -92,8 +92,10 @@ class Parser:
         try:
             return pa.csv.read_csv(
                 pa.py_buffer(content),
-                pa.csv.ReadOptions(False, len(content) + 1, column_names=list(types)),
-                pa.csv.ParseOptions(self.dialect.separator),
+                pa.csv.ReadOptions(
+                    use_threads=False, block_size=len(content) + 1, column_names=list(types)
+                ),
+                pa.csv.ParseOptions(delimiter=self.dialect.separator),
                 pa.csv.ConvertOptions(
                     column_types=types, null_values=MISSING, decimal_point=self.dialect.decimal
                 ),
@@ -177,9 +179,9 @@ def write_rows(file: BinaryIO, columns: Columns, dialect: Dialect) -> None:
 
 
 def _with_comma(numbers: Any) -> Any:
-    import pyarrow.compute
+    from pyarrow import compute
 
-    return pa.compute.replace_substring(numbers.cast(pa.string()), ".", ",")
+    return compute.replace_substring(numbers.cast(pa.string()), ".", ",")
 
 
 def _format(table: Any, separator: str, quoting: str) -> Any:
