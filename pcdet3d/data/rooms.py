@@ -9,6 +9,7 @@ import torch
 
 from pcdet3d import ops
 from pcdet3d.errors import InputError
+from pcdet3d.io import byte_colors
 
 UNLABELLED = -1  # a label that counts neither in the loss nor in the scores
 
@@ -37,8 +38,7 @@ class Room(NamedTuple):
 
     def with_byte_colors(self) -> "Room":
         """Floating colours that stay below 1 in a whole room are fractions of 255."""
-        is_fraction = self.colors.dtype.kind == "f" and self.colors.max() <= 1.001
-        return self._replace(colors=(self.colors * 255).round()) if is_fraction else self
+        return self._replace(colors=byte_colors(self.colors))
 
 
 class GridRoom(NamedTuple):

@@ -32,10 +32,11 @@ class RoomDataModule(SplitDataModule):
     """
 
     record = GridRoom
+    label_ids: list[int] | None = None  # the id that stands for each class in a user's files
 
     def __init__(
         self,
-        val_rooms: list[str] | str,
+        val_rooms: list[str] | str | None,
         num_points: int = 40960,
         batch_size: int = 6,
         steps_per_epoch: int = 500,

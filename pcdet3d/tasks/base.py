@@ -1,16 +1,22 @@
 """What training does whatever the task."""
 
+import logging
 from dataclasses import asdict
+from pathlib import Path
 from typing import Any, Literal, Protocol
 
 import numpy as np
 import torch
 from lightning import LightningModule
 from lightning.pytorch.cli import LRSchedulerCallable, OptimizerCallable
+from torch import Tensor, nn
 from torchmetrics import Metric
 
 from pcdet3d.errors import InputError
 from pcdet3d.inference import ModelCard
+from pcdet3d.inference.checkpoint import network_weights, read_checkpoint
+
+log = logging.getLogger(__name__)
 
 
 class Scores(Protocol):
@@ -25,6 +31,8 @@ class Task(LightningModule):
     """Optimises, scores with `metric`, and keeps `card` in its checkpoints."""
 
     monitor: str  # the score, higher being better, that decides which checkpoint is best
+    heads: tuple[str, ...]  # the parts of `network` that depend on the classes
+    network: nn.Module
 
     def __init__(
         self,
@@ -33,6 +41,7 @@ class Task(LightningModule):
         optimizer: OptimizerCallable,
         lr_scheduler: LRSchedulerCallable | None,
         lr_interval: Literal["epoch", "step"],
+        pretrained: str | None,
     ) -> None:
         super().__init__()
         self.card = card
@@ -40,6 +49,7 @@ class Task(LightningModule):
         self.make_optimizer = optimizer
         self.make_lr_scheduler = lr_scheduler
         self.lr_interval = lr_interval
+        self.pretrained = pretrained
         self.seed = torch.initial_seed()
         self.scores: Scores | None = None  # of the latest validation or test
         self._resumed_step: int | None = None
@@ -52,6 +62,32 @@ class Task(LightningModule):
         scheduler = self.make_lr_scheduler(optimizer)
         schedule = {"scheduler": scheduler, "interval": self.lr_interval, "monitor": self.monitor}
         return {"optimizer": optimizer, "lr_scheduler": schedule}
+
+    def on_fit_start(self) -> None:
+        if self.pretrained is not None and self.trainer.ckpt_path is None:
+            self._start_from(Path(self.pretrained).expanduser())
+
+    def load_weights(self, weights: dict[str, Tensor], card: ModelCard, source: Path) -> list[str]:
+        """Give the network its first `weights`, and name the layers that those rightly lack."""
+        raise NotImplementedError
+
+    def _start_from(self, path: Path) -> None:
+        checkpoint = read_checkpoint(path)
+        card = ModelCard.read(checkpoint, path)
+        if card.task != self.card.task:
+            raise InputError(f"{path} is a checkpoint for {card.task}, not for {self.card.task}")
+        weights, heads = network_weights(checkpoint), []
+        if card.classes != self.card.classes:
+            own = self.network.state_dict()
+            weights = {key: w for key, w in weights.items() if key.split(".")[0] not in self.heads}
+            fresh = {key: w for key, w in own.items() if key.split(".")[0] in self.heads}
+            weights, heads = weights | fresh, sorted({key.split(".")[0] for key in fresh})
+        new = ", ".join(heads + self.load_weights(weights, card, path)) or "nothing"
+        log.info("Starting from %s, with new weights for %s", path, new)
+        if heads:
+            log.info(
+                "It has other classes (%s), so all but the heads is kept", ", ".join(card.classes)
+            )
 
     def on_train_start(self) -> None:
         for key, value in self._optimizer_settings().items():

@@ -1,6 +1,5 @@
 """Object detection with LOD-Net."""
 
-import logging
 import math
 from collections.abc import Sequence
 from dataclasses import asdict
@@ -24,8 +23,6 @@ from pcdet3d.models.lodnet import BoxPredictions, scene_bounds
 from pcdet3d.tasks.base import Task
 from pcdet3d.tasks.detection_loss import DetectionLoss
 
-log = logging.getLogger(__name__)
-
 _LOWEST_LR = 1e-6
 
 
@@ -41,9 +38,12 @@ class Detection(Task):
         optimizer: Builds the optimiser from the parameters.
         warmup: The share of the run in which the learning rate rises. Then it follows a cosine.
         pretrained: A checkpoint to take the first weights from: this package's, or 3DETR's.
+            Its classes may differ.
     """
 
     monitor = "val/map25"
+    heads = ("class_head",)
+    network: LODNet
 
     def __init__(
         self,
@@ -61,13 +61,15 @@ class Detection(Task):
         card = ModelCard(
             "detection", list(classes), with_defaults(LODNet, settings), asdict(inputs)
         )
-        super().__init__(card, DetectionMetric(classes), optimizer, self._schedule, "step")
+        super().__init__(
+            card, DetectionMetric(classes), optimizer, self._schedule, "step", pretrained
+        )
         self.save_hyperparameters(
             {"classes": card.classes} | card.preprocessing | card.network, logger=False
         )
         if not 0 <= warmup < 1:
             raise InputError(f"model.warmup is a share of the run, from 0 to below 1, not {warmup}")
-        self.loss, self.warmup, self.pretrained = loss, warmup, pretrained
+        self.loss, self.warmup = loss, warmup
         self.network = LODNet(inputs.channels, len(classes), **settings)
         self.detector = Detector(self.network, card.classes, inputs)
 
@@ -75,9 +77,13 @@ class Detection(Task):
         if stage == "fit" and self.trainer.max_epochs == self.trainer.max_steps == -1:
             raise InputError("the learning rate needs an end: set trainer.max_epochs or max_steps")
 
-    def on_fit_start(self) -> None:
-        if self.pretrained is not None and self.trainer.ckpt_path is None:
-            self._start_from(Path(self.pretrained).expanduser())
+    def load_weights(self, weights: dict[str, Tensor], card: ModelCard, source: Path) -> list[str]:
+        self._check_features(DetectorInput(**card.preprocessing), source)
+        try:
+            return self.network.load_weights(weights)
+        except ValueError as error:
+            encoder = card.network["encoder"]
+            raise InputError(f"{source}, a network with the {encoder} encoder: {error}") from error
 
     def forward(self, points: Tensor, features: Tensor | None = None) -> BoxPredictions:
         return self.network(points, features)
@@ -124,18 +130,6 @@ class Detection(Task):
             return lowest + (1 - lowest) * warmup_cosine(progress, self.warmup)
 
         return LambdaLR(optimizer, factor)
-
-    def _start_from(self, path: Path) -> None:
-        start = Detector.from_checkpoint(path)
-        if start.classes != self.card.classes:
-            raise InputError(f"{path} has other classes than this run: {', '.join(start.classes)}")
-        self._check_features(start.inputs, path)
-        try:
-            new = self.network.load_weights(start.network.state_dict())
-        except ValueError as error:
-            encoder = "masked" if start.network.mask_radii else "vanilla"
-            raise InputError(f"{path}, a network with the {encoder} encoder: {error}") from error
-        log.info("Starting from %s, with new weights for %s", path, ", ".join(new) or "nothing")
 
 
 def warmup_cosine(progress: float, warmup: float) -> float:

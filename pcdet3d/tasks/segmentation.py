@@ -2,6 +2,7 @@
 
 from collections.abc import Sequence
 from copy import deepcopy
+from pathlib import Path
 from typing import Any, Literal
 
 import torch
@@ -13,6 +14,7 @@ from torch.optim.lr_scheduler import StepLR
 from pcdet3d.data.crops import INPUT_CHANNELS
 from pcdet3d.data.loading import TrainingCrop
 from pcdet3d.data.rooms import GridRoom
+from pcdet3d.errors import InputError
 from pcdet3d.inference import ModelCard, vote
 from pcdet3d.inference.checkpoint import with_defaults
 from pcdet3d.metrics import SegmentationMetric
@@ -36,9 +38,13 @@ class Segmentation(Task):
         optimizer: Builds the optimiser from the parameters. The S3DIS recipe has the paper's.
         lr_scheduler: Builds the learning-rate schedule from the optimiser.
         lr_interval: Whether the schedule advances with each epoch or with each step.
+        label_ids: The data's id for each class, which predictions then use.
+        pretrained: A checkpoint to take the first weights from. Its classes may differ.
     """
 
     monitor = "val/miou"
+    heads = ("head", "auxiliary_heads")
+    network: MDNN
     class_weights: Tensor
 
     def __init__(
@@ -51,16 +57,19 @@ class Segmentation(Task):
         optimizer: OptimizerCallable = lambda p: Adam(p, lr=0.01, fused=True),
         lr_scheduler: LRSchedulerCallable | None = lambda o: StepLR(o, step_size=10, gamma=0.7),
         lr_interval: Literal["epoch", "step"] = "epoch",
+        label_ids: list[int] | None = None,
+        pretrained: str | None = None,
         **settings: Any,
     ) -> None:
         preprocessing = {"cell_size": cell_size, "num_points": num_points}
         card = ModelCard(
-            "segmentation", list(classes), with_defaults(MDNN, settings), preprocessing
+            "segmentation", list(classes), with_defaults(MDNN, settings), preprocessing, label_ids
         )
-        super().__init__(card, SegmentationMetric(classes), optimizer, lr_scheduler, lr_interval)
+        metric = SegmentationMetric(classes)
+        super().__init__(card, metric, optimizer, lr_scheduler, lr_interval, pretrained)
         self.save_hyperparameters(
             {"classes": card.classes, "auxiliary_weight": auxiliary_weight}
-            | {"class_balance": class_balance}
+            | {"class_balance": class_balance, "label_ids": label_ids}
             | card.preprocessing
             | card.network,
             logger=False,
@@ -76,6 +85,14 @@ class Segmentation(Task):
         if stage == "fit":
             counts = self.trainer.datamodule.class_counts()  # type: ignore[attr-defined]
             self.class_weights.copy_(class_weights(torch.from_numpy(counts)) ** self.class_balance)
+
+    def load_weights(self, weights: dict[str, Tensor], card: ModelCard, source: Path) -> list[str]:
+        for key in ("widths", "nested", "block", "multi_loss"):
+            if card.network[key] != self.card.network[key]:
+                raise InputError(f"{source} needs model.{key} to be {card.network[key]}")
+        self.trained.load_state_dict(weights)
+        self.network.load_state_dict(weights)
+        return []
 
     def forward(self, points: Tensor, features: Tensor) -> Tensor:
         return self.network(points.to(self.dtype), features.to(self.dtype))

@@ -14,10 +14,10 @@ from omegaconf.errors import OmegaConfBaseException
 
 from pcdet3d.errors import InputError
 from pcdet3d.inference.checkpoint import ModelCard, read_checkpoint
-from pcdet3d.training.recipes import resolve_recipes
+from pcdet3d.training.recipes import resolve_recipes, settings_in_recipes
 from pcdet3d.training.run_folder import LastAndBest, Report, RunLogger
 
-_FROM_DATA = ("classes", "cell_size", "num_points", "use_color", "use_height")
+_FROM_DATA = ("classes", "label_ids", "cell_size", "num_points", "use_color", "use_height")
 # Advice that does not apply here, and what only Lightning's authors can act on.
 _NEEDLESS_WARNINGS = (
     "LightningCLI's args parameter",
@@ -52,12 +52,13 @@ class Command(LightningCLI):
             warnings.filterwarnings("ignore", message)
         warnings.filterwarnings("ignore", category=DeprecationWarning, module="lightning")
         self.flags = {arg.partition("=")[0].replace(".init_args", "") for arg in args}
+        self.arguments = resolve_recipes(args)
         super().__init__(
             LightningModule,
             LightningDataModule,
             subclass_mode_model=True,
             subclass_mode_data=True,
-            args=resolve_recipes(args),
+            args=self.arguments,
             parser_class=_Parser,
             parser_kwargs={"parser_mode": "omegaconf"},
             seed_everything_default=0,
@@ -94,6 +95,11 @@ class Command(LightningCLI):
         """A checkpoint's network, preprocessing and split override the recipe, not the flags."""
         config = self.config[self.config.subcommand]
         if config.ckpt_path is None:
+            if pretrained := config.get("model.init_args.pretrained"):
+                # What neither a recipe nor a flag sets follows the network that is fine-tuned.
+                card = ModelCard.read(read_checkpoint(Path(pretrained).expanduser()), pretrained)
+                stated = self.flags | settings_in_recipes(self.arguments)
+                _adopt(config, card.network, card.preprocessing, stated)
             return
         checkpoint = read_checkpoint(Path(config.ckpt_path))
         card = ModelCard.read(checkpoint, config.ckpt_path)
@@ -106,10 +112,7 @@ class Command(LightningCLI):
         # With the recipe's val_rooms, another fold's model would be scored on its training rooms.
         split = checkpoint.get(config.data.class_path.rpartition(".")[2])
         data = card.preprocessing | ({"val_rooms": split["val_rooms"]} if split else {})
-        for group, settings in (("model", card.network), ("data", data)):
-            for name, value in settings.items():
-                if name in config[group].init_args and f"--{group}.{name}" not in self.flags:
-                    config[group].init_args[name] = value
+        _adopt(config, card.network, data, self.flags)
 
     def instantiate_classes(self) -> None:
         try:
@@ -149,6 +152,14 @@ class Command(LightningCLI):
         self.model.on_load_checkpoint(self.foreign_checkpoint)
         self.model.load_state_dict(self.foreign_checkpoint["state_dict"])
         return kwargs | {"ckpt_path": None}
+
+
+def _adopt(config: Any, model: dict[str, Any], data: dict[str, Any], kept: set[str]) -> None:
+    """Put a checkpoint's settings into `config`, but for the flags in `kept`."""
+    for group, settings in (("model", model), ("data", data)):
+        for name, value in settings.items():
+            if name in config[group].init_args and f"--{group}.{name}" not in kept:
+                config[group].init_args[name] = value
 
 
 def _one_line(message: str) -> str:

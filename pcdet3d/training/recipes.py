@@ -1,7 +1,10 @@
 """The recipes that ship with the package."""
 
 from collections.abc import Sequence
+from itertools import pairwise
 from pathlib import Path
+
+import yaml
 
 from pcdet3d.errors import InputError
 
@@ -21,6 +24,19 @@ def resolve_recipes(args: Sequence[str]) -> list[str]:
         else:
             resolved.append(arg)
     return resolved
+
+
+def settings_in_recipes(args: Sequence[str]) -> set[str]:
+    """The model and data settings in the recipes of resolved `args`, as flags: `--data.root`."""
+    paths = [Path(value) for flag, value in pairwise(args) if flag in _CONFIG_FLAGS]
+    recipes = [yaml.safe_load(path.read_bytes()) or {} for path in paths]
+    return {
+        f"--{group}.{name}"
+        for recipe in recipes
+        for group in ("model", "data")
+        if isinstance(section := recipe.get(group), dict)
+        for name in section.get("init_args", section)
+    }
 
 
 def _resolve(config: str) -> str:
