@@ -120,16 +120,17 @@ def _listed(place: int, entry: LegendEntry) -> Trace:
 
 def _layout(scene: Scene, cut_traces: list[int]) -> dict[str, Any]:
     """`cut_traces` are the places of the traces that a button brings back."""
-    everything = np.concatenate([scene.points, *(box.corners for box in scene.boxes)])
-    low, high = everything.min(axis=0), everything.max(axis=0)
-    margin = 0.05 * (high - low).max() or 1
-    low, high = low - margin, high + margin
+    low, high = scene.bounds()
     axes = {
         f"{name}axis": {"visible": False, "showspikes": False, "range": span}
         for name, *span in zip("xyz", low.tolist(), high.tolist(), strict=True)
     }
     shape = (high - low) / np.linalg.norm(high - low)
-    camera = {"eye": dict(zip("xyz", (-1.05 * VIEW_AXES[2]).tolist(), strict=True))}
+    camera = {"eye": _xyz(-1.05 * VIEW_AXES[2])}
+    signs = [
+        _xyz(place) | {"text": text, "showarrow": False, "yanchor": "top"}
+        for place, text in scene.signs
+    ]
     buttons = [
         {"label": label, "method": "restyle", "args": [{"visible": visible}, cut_traces]}
         for label, visible in (("Cut away", False), ("Whole", True))
@@ -140,9 +141,13 @@ def _layout(scene: Scene, cut_traces: list[int]) -> dict[str, Any]:
         "margin": dict.fromkeys("lrtb", 0),
         "showlegend": bool(scene.legend),
         "legend": {"itemsizing": "constant", "y": 0.94, "tracegroupgap": 2, "font": {"size": 15}},
-        "scene": axes | {"aspectratio": dict(zip("xyz", shape.tolist(), strict=True)), "camera": camera},
+        "scene": axes | {"aspectratio": _xyz(shape), "camera": camera, "annotations": signs},
         "updatemenus": [menu | {"buttons": buttons}] if cut_traces else [],
     }
+
+
+def _xyz(vector: np.ndarray) -> dict[str, Any]:
+    return dict(zip("xyz", vector.tolist(), strict=True))
 
 
 def _plain(text: str) -> str:

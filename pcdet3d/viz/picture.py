@@ -1,22 +1,37 @@
 """The PNG that comes with each prediction."""
 
-from collections.abc import Mapping
-from functools import cache
-from importlib.util import find_spec
+from collections.abc import Mapping, Sequence
 from pathlib import Path
 
 import numpy as np
-from PIL import Image, ImageDraw, ImageFont
+from PIL import Image, ImageDraw
 
 from pcdet3d.io import Boxes, replacing
 from pcdet3d.palette import RGB
+from pcdet3d.viz.lettering import (
+    FAINT_INK,
+    INK,
+    LEGEND_WIDTH,
+    PAPER,
+    caption_image,
+    fitted,
+    font,
+    legend_image,
+)
 from pcdet3d.viz.raster import MOST_POINTS, Camera, render
-from pcdet3d.viz.scene import BOX_EDGES, MOST_CAPTIONS, VIEW_AXES, Scene, SceneBox, labelled_scene, scan_scene
+from pcdet3d.viz.scene import (
+    BOX_EDGES,
+    MOST_CAPTIONS,
+    VIEW_AXES,
+    Scene,
+    SceneBox,
+    labelled_scene,
+    scan_scene,
+)
 
 WIDTH, HEIGHT = 1280, 800
-HEADER, LEGEND_WIDTH = 64, 230
-_MARGIN = 24
-_INK, _FAINT_INK = (30, 32, 38), (110, 114, 124)
+HEADER, _MARGIN = 64, 24
+VIEW_WIDTH = WIDTH - LEGEND_WIDTH - _MARGIN
 
 
 def draw_labels(
@@ -47,13 +62,14 @@ def draw_boxes(
 
 
 def _draw(path: Path, scene: Scene) -> None:
-    picture = Image.new("RGB", (WIDTH, HEIGHT), "white")
-    picture.paste(_view(scene, (WIDTH - LEGEND_WIDTH, HEIGHT - HEADER)), (0, HEADER))
+    picture = Image.new("RGB", (WIDTH, HEIGHT), PAPER)
+    picture.paste(_view(scene, (VIEW_WIDTH, HEIGHT - HEADER)), (0, HEADER))
     pen = ImageDraw.Draw(picture)
-    pen.text((_MARGIN, 14), _fitted(scene.title, 22, WIDTH - 2 * _MARGIN), _INK, _font(22))
+    pen.text((_MARGIN, 14), fitted(scene.title, 22, WIDTH - 2 * _MARGIN), INK, font(22))
     cut = "; ceiling and near walls cut away" if scene.is_cut.any() else ""
-    pen.text((_MARGIN, 44), scene.subtitle + cut, _FAINT_INK, _font(14))
-    _draw_legend(pen, scene)
+    pen.text((_MARGIN, 44), scene.subtitle + cut, FAINT_INK, font(14))
+    legend = legend_image(scene.legend, HEIGHT - HEADER - 2 * _MARGIN)
+    picture.paste(legend, (VIEW_WIDTH, HEADER + _MARGIN))
     with replacing(path) as draft:
         picture.save(draft, "PNG", compress_level=1)
 
@@ -71,11 +87,14 @@ def _view(scene: Scene, size: tuple[int, int]) -> Image.Image:
         for edge in corners[BOX_EDGES]:
             pen.line(edge.ravel().tolist(), box.entry.color, 2 if len(outlines) < 200 else 1)
     if len(outlines) <= 3 * MOST_CAPTIONS:
-        _draw_captions(pen, outlines[:MOST_CAPTIONS], size)
+        _hang_captions(view, outlines[:MOST_CAPTIONS])
+    for place, text in scene.signs:
+        x, y, _ = camera.project(place[None]).ravel().astype(int).tolist()
+        view.paste(caption_image(text), (x, y + 4))
     return view
 
 
-def _tinted(points: np.ndarray, colors: np.ndarray, boxes: list[SceneBox]) -> np.ndarray:
+def _tinted(points: np.ndarray, colors: np.ndarray, boxes: Sequence[SceneBox]) -> np.ndarray:
     """Pale colours `(M, 3)`, but for each box's contents, which lean towards the box's colour."""
     tinted = colors // 2 + 115
     order = points[:, 0].argsort()
@@ -91,53 +110,15 @@ def _tinted(points: np.ndarray, colors: np.ndarray, boxes: list[SceneBox]) -> np
     return tinted
 
 
-def _draw_captions(
-    pen: ImageDraw.ImageDraw, outlines: list[tuple[SceneBox, np.ndarray]], size: tuple[int, int]
-) -> None:
-    """Hang each caption on the highest corner of its box at which it covers no other."""
-    is_taken = np.zeros(size, bool)
+def _hang_captions(view: Image.Image, outlines: list[tuple[SceneBox, np.ndarray]]) -> None:
+    """Put each caption on the highest corner of its box at which it covers no other."""
+    is_taken = np.zeros(view.size, bool)
     for box, corners in outlines:
-        text = _fitted(box.caption, 13, 200)
-        width, height = round(_font(13).getlength(text)) + 8, 18
+        caption = caption_image(box.caption, box.entry.color)
+        furthest = np.subtract(view.size, caption.size)
         for corner in corners[corners[:, 1].argsort()]:
-            x, y = np.clip(corner - (0, height), 0, np.subtract(size, (width, height))).astype(int)
-            if not (area := is_taken[x : x + width, y : y + height]).any():
+            x, y = np.clip(corner - (0, caption.height), 0, furthest).astype(int).tolist()
+            if not (area := is_taken[x : x + caption.width, y : y + caption.height]).any():
                 area[:] = True
-                pen.rectangle((x, y, x + width - 1, y + height - 1), box.entry.color)
-                is_light = np.dot(box.entry.color, (0.3, 0.59, 0.11)) > 140
-                pen.text((x + 4, y + 1), text, _INK if is_light else "white", _font(13))
+                view.paste(caption, (x, y))
                 break
-
-
-def _draw_legend(pen: ImageDraw.ImageDraw, scene: Scene) -> None:
-    left, right, top = WIDTH - LEGEND_WIDTH + 6, WIDTH - _MARGIN, HEADER + _MARGIN
-    step, size = (30, 16) if len(scene.legend) <= 22 else (17, 12)
-    rows = (HEIGHT - top - _MARGIN) // step
-    shown = scene.legend if len(scene.legend) <= rows else scene.legend[: rows - 1]
-    for row, (name, color, amount) in enumerate(shown):
-        y = top + row * step
-        pen.rounded_rectangle((left, y, left + size + 2, y + size + 2), 3, color)
-        name = _fitted(name, size, right - left - 34 - _font(size).getlength(amount))
-        pen.text((left + 28, y), name, _INK, _font(size))
-        pen.text((right, y), amount, _FAINT_INK, _font(size), anchor="ra")
-    if rest := len(scene.legend) - len(shown):
-        pen.text((left, top + len(shown) * step), f"and {rest} more", _FAINT_INK, _font(size))
-
-
-def _fitted(text: str, size: int, width: float) -> str:
-    """`text` on one line, shortened in the middle to `width` pixels."""
-    fitted = text = "".join(char if char.isprintable() else " " for char in text)
-    keep = min(len(text), int(width)) // 2
-    while _font(size).getlength(fitted) > width and keep > 1:
-        keep = min(keep - 1, int(keep * 0.95))
-        fitted = f"{text[:keep]}…{text[-keep:]}"
-    return fitted
-
-
-@cache
-def _font(size: int) -> ImageFont.FreeTypeFont:
-    # Pillow's own font lacks accented letters. matplotlib ships one, but is slow to import.
-    matplotlib = find_spec("matplotlib")
-    assert matplotlib is not None
-    file = Path(str(matplotlib.origin)).parent / "mpl-data/fonts/ttf/DejaVuSans.ttf"
-    return ImageFont.truetype(file, size)

@@ -1,7 +1,7 @@
 """What a picture, a page and a window all show: a sample of a scan, opened up to be looked into."""
 
 from collections import Counter
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from itertools import product
 from typing import NamedTuple
@@ -14,6 +14,7 @@ from pcdet3d.palette import RGB, UNLABELLED_COLOR
 from pcdet3d.viz.cutaway import in_the_way, storey_borders
 
 _CORNERS = np.array(list(product((-0.5, 0.5), repeat=3)))
+LEAST_SCORE = 0.3  # the many weaker boxes count for a benchmark, but would bury a picture
 MOST_CAPTIONS = 40  # more would bury the boxes
 BOX_EDGES = np.array([(a, a | bit) for a in range(8) for bit in (1, 2, 4) if not a & bit])
 _HEIGHT_RAMP = np.array([(214, 204, 186), (150, 164, 184), (206, 214, 226)])
@@ -55,7 +56,15 @@ class Scene:
     is_cut: np.ndarray  # (M,) whether a point hides the inside
     legend: list[LegendEntry]
     entries: np.ndarray | None  # (M,) each point's place in the legend, if points are labelled
-    boxes: list[SceneBox]  # best first
+    boxes: Sequence[SceneBox]  # best first
+    signs: list[tuple[np.ndarray, str]]  # the place (3,) and the name of each of several storeys
+
+    def bounds(self) -> tuple[np.ndarray, np.ndarray]:
+        """The lower and the upper corner `(3,)` of a box with room for everything."""
+        everything = np.concatenate([self.points, *(box.corners for box in self.boxes)])
+        low, high = everything.min(axis=0), everything.max(axis=0)
+        margin = 0.03 * (high - low).max() or 1
+        return low - margin, high + margin
 
 
 def labelled_scene(
@@ -76,11 +85,11 @@ def labelled_scene(
     looks.append(("unlabelled", UNLABELLED_COLOR))
     shares = np.bincount(entries) / max(len(entries), 1)
     legend = [
-        LegendEntry(name, (red, green, blue), f"{share:.0%}" if share >= 0.01 else "<1%")
-        for (name, (red, green, blue)), share in zip(looks, shares, strict=False)
+        LegendEntry(name, _rgb(color), f"{share:.0%}" if share >= 0.01 else "<1%")
+        for (name, color), share in zip(looks, shares, strict=False)
     ]
     point_colors = np.array([color for _, color in looks], np.uint8).take(entries, axis=0)
-    return Scene(title, stage.describe(), stage.points, point_colors, stage.is_cut, legend, entries, [])
+    return stage.scene(title, point_colors, legend, entries=entries)
 
 
 def scan_scene(
@@ -91,6 +100,7 @@ def scan_scene(
     title: str,
     up: str,
     most_points: int,
+    least_score: float = -np.inf,
 ) -> Scene:
     """Show `points` `(N, 3)` in their own colours `(N, 3)`, or tinted by height, with any boxes."""
     stage = _Stage(points, up, most_points)
@@ -100,20 +110,18 @@ def scan_scene(
         shown_colors = np.stack(ramp, axis=1).astype(np.uint8)
     else:
         shown_colors = point_colors.take(stage.rows, axis=0)
-    subtitle, legend, shown_boxes = stage.describe(), {}, []
-    if boxes is not None:
-        subtitle += f", {_counted(len(boxes.classes), 'box', 'boxes')}"
-        for name, count in Counter(boxes.classes).most_common():
-            red, green, blue = colors[name]
-            legend[name] = LegendEntry(name, (red, green, blue), str(count))
-        corners = stage.place_boxes(boxes)
-        shown_boxes = [
-            SceneBox(corners[index], legend[boxes.classes[index]], float(boxes.scores[index]))
-            for index in np.argsort(-boxes.scores, kind="stable")
-        ]
-    return Scene(
-        title, subtitle, stage.points, shown_colors, stage.is_cut, [*legend.values()], None, shown_boxes
-    )
+    if boxes is None:
+        return stage.scene(title, shown_colors, [])
+    best = [i for i in np.argsort(-boxes.scores, kind="stable") if boxes.scores[i] >= least_score]
+    counts = Counter(boxes.classes[index] for index in best).most_common()
+    legend = {name: LegendEntry(name, _rgb(colors[name]), str(count)) for name, count in counts}
+    shown = [
+        SceneBox(stage.corners(boxes, i), legend[boxes.classes[i]], boxes.scores[i]) for i in best
+    ]
+    note = _counted(len(best), "box", "boxes")
+    if weaker := len(boxes.scores) - len(best):
+        note += f" (and {weaker:,} more with scores below {least_score:g})"
+    return stage.scene(title, shown_colors, [*legend.values()], boxes=shown, note=note)
 
 
 class _Stage:
@@ -136,27 +144,40 @@ class _Stage:
 
         self._borders = storey_borders(self.points)
         storeys = np.searchsorted(self._borders, self.points[:, 2])
-        self.is_cut = np.zeros(len(sample), bool)
         self._shifts = _side_by_side(self.points, len(self._borders) + 1)
+        self._is_cut, self._signs = np.zeros(len(sample), bool), []
         for storey, shift in enumerate(self._shifts):
-            members = self.points.compress(storeys == storey, axis=0)
-            self.is_cut[storeys == storey] = in_the_way(members)
-            shift[2] = -members[:, 2].min() if len(members) else 0
+            if len(members := self.points.compress(storeys == storey, axis=0)):
+                self._is_cut[storeys == storey] = in_the_way(members)
+                x, y, z = members.T
+                shift[2] = -z.min()
+                front = np.array([(x.min() + x.max()) / 2, y.min(), z.min()])
+                self._signs.append((front + shift, f"storey {storey + 1}"))
         self.points += self._shifts.take(storeys, axis=0)
 
-    def describe(self) -> str:
-        text = _counted(self._total, "point", "points")
-        storeys = len(self._shifts)
-        return f"{text}, {storeys} storeys (the lowest in front)" if storeys > 1 else text
+    def scene(
+        self,
+        title: str,
+        colors: np.ndarray,
+        legend: list[LegendEntry],
+        entries: np.ndarray | None = None,
+        boxes: Sequence[SceneBox] = (),
+        note: str = "",
+    ) -> Scene:
+        signs = self._signs if len(self._signs) > 1 else []
+        storeys = f"{len(signs)} storeys side by side" if signs else ""
+        subtitle = ", ".join(
+            filter(None, [_counted(self._total, "point", "points"), storeys, note])
+        )
+        return Scene(
+            title, subtitle, self.points, colors, self._is_cut, legend, entries, boxes, signs
+        )
 
-    def place_boxes(self, boxes: Boxes) -> list[np.ndarray]:
-        """Each box's corners `(8, 3)`."""
-        centers, sizes = boxes.centers[:, self._order], boxes.sizes[:, self._order]
-        storeys = np.searchsorted(self._borders, self._placed(centers)[:, 2])
-        return [
-            self._placed(center + turned(_CORNERS * size, yaw)) + self._shifts[storey]
-            for center, size, yaw, storey in zip(centers, sizes, boxes.yaws, storeys, strict=True)
-        ]
+    def corners(self, boxes: Boxes, index: int) -> np.ndarray:
+        """`(8, 3)` of one box, which moves with its storey."""
+        arms = turned(_CORNERS * boxes.sizes[index, self._order], boxes.yaws[index])
+        corners = self._placed(boxes.centers[index, self._order] + arms)
+        return corners + self._shifts[np.searchsorted(self._borders, corners[:, 2].mean())]
 
     def _placed(self, points: np.ndarray) -> np.ndarray:
         return turned(((points - self._origin) / self._size).astype(np.float32), self._yaw)
@@ -201,8 +222,8 @@ def _side_by_side(points: np.ndarray, count: int) -> np.ndarray:
     """Shifts `(count, 3)` that lay out as many copies of a floor plan, about as deep as wide."""
     if count == 1:
         return np.zeros((1, 3), np.float32)
-    length, width, _ = np.ptp(points, axis=0)
-    gap = 0.12 * length or 1
+    length, width, height = (np.ptp(axis) for axis in points.T)
+    gap = max(0.1 * length, 0.8 * height / count)
     columns, rows = np.divmod(range(count), max(1, round(np.sqrt(count * length / (width + gap)))))
     return np.stack([columns * (length + gap), rows * (width + gap), 0 * rows], 1, dtype=np.float32)
 
@@ -210,6 +231,12 @@ def _side_by_side(points: np.ndarray, count: int) -> np.ndarray:
 def _everywhere(mask: np.ndarray) -> np.ndarray:
     """`mask.all(axis=1)` for `(N, 3)`, which NumPy takes several times as long over."""
     return mask[:, 0] & mask[:, 1] & mask[:, 2]
+
+
+def _rgb(color: RGB) -> RGB:
+    """As a tuple, also from the list that a checkpoint stores."""
+    red, green, blue = color
+    return red, green, blue
 
 
 def _counted(count: int, one: str, several: str) -> str:
