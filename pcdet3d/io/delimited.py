@@ -111,4 +111,4 @@ def _refuse_grouped_digits(cells: Sequence[str]) -> None:
 
 def _is_padding(name: str, values: np.ndarray) -> bool:
     """Whether a column comes from a separator at the start or the end of each line."""
-    return name.startswith("column_") and values.dtype == TEXT and not values.any()
+    return name.startswith("column_") and values.dtype == TEXT and not "".join(values).strip()

@@ -2,6 +2,7 @@
 
 import io
 import re
+import warnings
 from collections.abc import Sequence
 from dataclasses import dataclass, field
 from itertools import islice
@@ -29,7 +30,7 @@ class _Header:
     format: str = "format binary_little_endian 1.0"
     notes: list[str] = field(default_factory=list)  # the lines `comment ...` and `obj_info ...`
     others: list[tuple[list[str], bytes]] = field(default_factory=list)  # faces etc., unparsed
-    vertex: PlyElement | None = None
+    lists: list[PlyListProperty] = field(default_factory=list)  # among the vertices' properties
 
 
 class _Prefixed(io.BufferedReader):
@@ -73,7 +74,7 @@ def write(scan: Scan, labels: Labels, file: BinaryIO, suffix: str) -> None:
     is_ply = isinstance(scan.header, _Header)
     header, own = (scan.header, scan.stored) if is_ply else (_Header(), scan.columns())
     columns = labels.added_to(own)
-    lists = [p for p in header.vertex.properties if _is_list(p)] if header.vertex else []
+    lists = header.lists
     if not is_ply:
         columns = {re.sub(r"[^!-~]", "_", n): _storable(n, v) for n, v in columns.items()}
     # Binary is smaller and faster, but faces are copied as they are, which binds the format.
@@ -88,6 +89,10 @@ def write(scan: Scan, labels: Labels, file: BinaryIO, suffix: str) -> None:
     lines += [line for description, _ in header.others for line in description]
     file.write("\n".join([*lines, "end_header\n"]).encode("ascii", "backslashreplace"))
     is_text, order = "ascii" in format_, ">" if "big" in format_ else "<"
+    if lists and order == ">":  # plyfile would write the other properties in the wrong order
+        raise InputError(
+            "a big-endian mesh with lists on its vertices: convert it to little-endian"
+        )
     if lists:
         whole = io.BytesIO()
         PlyData([vertex], is_text, order).write(whole)
@@ -122,11 +127,18 @@ def _alone(header: _Header, description: Sequence[str]) -> bytes:
 
 def _described(header: _Header, description: Sequence[str]) -> tuple[PlyElement, int]:
     """An element without its rows, and their number."""
-    start, count = description[0].rsplit(maxsplit=1)
+    count = description[0].split()[-1]
     if not count.isdecimal():
         raise ValueError(f"{description[0]!r} gives no number of rows")
-    empty = io.BytesIO(_alone(header, [f"{start} 0", *description[1:]]))
-    return PlyData.read(empty).elements[0], int(count)
+    return _parsed(header, description, []), int(count)
+
+
+def _parsed(header: _Header, description: Sequence[str], rows: Sequence[str]) -> PlyElement:
+    """An element with just these rows of text."""
+    first = f"{description[0].rsplit(maxsplit=1)[0]} {len(rows)}"
+    content = _alone(header, [first, *description[1:]]) + "\n".join(rows).encode()
+    with warnings.catch_warnings(action="ignore"):  # NumPy warns of each empty list
+        return PlyData.read(io.BytesIO(content)).elements[0]
 
 
 def _read_binary(path: Path, offset: int, header: _Header, elements: list[list[str]]) -> Columns:
@@ -147,7 +159,7 @@ def _read_binary(path: Path, offset: int, header: _Header, elements: list[list[s
                     element = read_element(description)
             size = file.tell() - offset if count and element.properties else 0
             if element.name == "vertex":
-                header.vertex = _described(header, description)[0]
+                header.lists = _lists(element)
                 # A copy in this machine's byte order, since the file may change under a map.
                 records = np.array(element.data, element.data.dtype.newbyteorder("="))
             elif size:
@@ -171,7 +183,7 @@ def _read_text(
         described = [(lines, *_described(header, lines)) for lines in elements]
         is_mesh = sum(count > 0 for _, _, count in described) > 1
         for description, element, count in described:
-            if element.name == "vertex" and not any(map(_is_list, element.properties)):
+            if element.name == "vertex" and not _lists(element):
                 types = {p.name: np.dtype(p.val_dtype) for p in element.properties}
                 wide = {name: np.dtype(np.float64) for name in XYZ if name in types}
                 columns = Parser(types | wide).read(file, first_line, count if is_mesh else None)
@@ -181,10 +193,10 @@ def _read_text(
                 rows = [line.strip() for line in islice(filter(str.strip, file), count)]
                 found, body = len(rows), "\n".join([*rows, ""]).encode()
                 if element.name == "vertex":
-                    header.vertex = element
-                    whole = io.BytesIO(_alone(header, description) + body)
-                    columns = as_columns(PlyData.read(whole)["vertex"].data)
+                    header.lists = _lists(element)
+                    columns = as_columns(_parsed(header, description, rows).data)
                 elif count:
+                    _parsed(header, description, rows[-1:])  # where a cut would show
                     header.others.append((description, body))
             if found != count:
                 raise InputError(
@@ -210,5 +222,5 @@ def _storable(name: str, values: np.ndarray) -> np.ndarray:
     return values.astype(np.float64) if values.dtype.str[1:] in ("b1", "f2", "i8", "u8") else values
 
 
-def _is_list(property_: object) -> bool:
-    return isinstance(property_, PlyListProperty)
+def _lists(element: PlyElement) -> list[PlyListProperty]:
+    return [p for p in element.properties if isinstance(p, PlyListProperty)]
