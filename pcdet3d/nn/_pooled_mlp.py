@@ -174,7 +174,6 @@ def _folded_norm(
     return scale.to(weight.dtype), (norm.bias - scale * mean).to(weight.dtype)
 
 
-@torch.compiler.disable
 def pooled_mlp(
     mlp: Sequence[Pointwise], inputs: Tensor, centers: Tensor, ball: ops.Ball, unit: float
 ) -> Tensor:

@@ -80,7 +80,9 @@ class SetAbstraction(nn.Module):
             points, centers, self.radius, self.k, lengths=lengths, query_lengths=center_lengths
         )
         inputs = points if features is None else torch.cat([points, features], dim=2)
-        pooled = pooled_mlp(list(self.mlp), inputs, centers, ball, self.radius)
+        # Not as a decorator, which would have every program import the compiler.
+        pool = torch.compiler.disable(pooled_mlp) if torch.compiler.is_compiling() else pooled_mlp
+        pooled = pool(list(self.mlp), inputs, centers, ball, self.radius)
         return Abstraction(centers, pooled, center_lengths)
 
     def _sample_centers(
