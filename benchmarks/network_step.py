@@ -38,10 +38,10 @@ def _measure(make_step: Callable[[], Step], device: str, calls: int) -> Cost:
     on_gpu = torch.device(device).type == "cuda"
     before = torch.cuda.memory_allocated(device) if on_gpu else psutil.Process().memory_info().rss
     timing = measure(step, device, budget=0.5 * calls, min_calls=calls)
-    peak = torch.cuda.max_memory_allocated(device) if on_gpu else _peak_resident_bytes()
+    peak = torch.cuda.max_memory_allocated(device) if on_gpu else peak_resident_bytes()
     return Cost(timing, (peak - before) / 1e6)
 
 
-def _peak_resident_bytes() -> int:
+def peak_resident_bytes() -> int:
     unit = 1 if sys.platform == "darwin" else 1024
     return resource.getrusage(resource.RUSAGE_SELF).ru_maxrss * unit

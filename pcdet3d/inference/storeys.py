@@ -8,12 +8,13 @@ import numpy as np
 # Lengths are in metres.
 _COLUMN = 0.25  # the side of the upright columns in which headroom is measured
 _SURFACE = 0.15  # the thickness of a scanned surface
-_HEADROOM = 1.5  # more than lies between a ceiling and the tables of the next storey
-_LOWEST_STOREY = 2.0
-_LEAST_FLOOR = 0.2  # of the largest level surface
-_MOST_BENEATH = 0.15  # the share of the points that may lie beneath a ground floor
-_LEAST_ABOVE = 0.15  # the share that must lie above an upper floor which has no ceiling
-_MOST_PASSING = 0.05  # the share of the headroom that may reach through such a floor
+_HEADROOM = 1.9
+# These two are shares of the points of the largest level surface.
+_LARGE = 0.25
+_LEAST_FREE = 0.05  # the part of a cluttered floor that has headroom
+_LEAST_UPWARD = 0.7  # room above a floor, over the room beneath it
+_MOST_BENEATH = 0.15  # the share of all points that may lie beneath a ground floor
+_MOST_PASSING = 0.3  # the share of the headroom that may reach through a floor without a ceiling
 
 
 class Storey(NamedTuple):
@@ -27,34 +28,49 @@ class Storey(NamedTuple):
 def find_storeys(points: np.ndarray) -> list[Storey]:
     """The storeys of `points` (M, 3), lowest first: at least one, and none of them empty.
 
-    A floor is a large level surface with room to stand on it. That tells it from the ceiling just
-    beneath, and tables are too near the floor to count as another.
+    The ground floor is the lowest large level surface. An upper one also has room to stand on it,
+    which tells it from the ceiling just beneath; tables are too near a floor to count as another.
     """
-    heights, overhead = _look_up(points.astype(np.float64))
-    free = overhead - heights >= _HEADROOM
-    covered = free & np.isfinite(overhead)
-    least = _LEAST_FLOOR * _level_sizes(np.sort(heights)).max()
-
-    def is_open_floor(level: float) -> bool:
-        """Whether this is no ceiling: much stands on it, and no higher room lies beside it."""
-        above = level + 2 * _SURFACE
-        passing = (heights[covered] < level) & (overhead[covered] > above)
-        return (heights > above).mean() >= _LEAST_ABOVE and passing.mean() <= _MOST_PASSING
-
-    surfaces = _large_levels(heights[free], least)
-    ground = -np.inf
-    if surfaces and (heights < surfaces[0] - _SURFACE).mean() <= _MOST_BENEATH:
-        ground = surfaces[0]
+    heights = np.sort(points[:, 2].astype(np.float64))
+    sizes = _level_sizes(heights)
+    lowest = np.argmax(sizes >= _LARGE * sizes.max())
+    ground = heights[lowest] if lowest <= _MOST_BENEATH * len(heights) else heights[0]
     floors, bottoms = [_floor_height(heights[heights >= ground - _SURFACE])], [-np.inf]
-    upper = _large_levels(heights[covered], least)
-    if upper:
-        upper += [s for s in surfaces if s > upper[-1] + _LOWEST_STOREY and is_open_floor(s)]
-    for level in upper:
-        if level >= floors[-1] + _LOWEST_STOREY:
-            bottoms.append(level - _SURFACE / 2)
-            floors.append(_floor_height(heights[(heights >= bottoms[-1]) & (heights < level + 3)]))
+    if heights[-1] - floors[0] > 1.5 * _HEADROOM:
+        for level in _standing_levels(points.astype(np.float64), sizes.max()):
+            if level > floors[-1] + _HEADROOM:
+                bottoms.append(level - _SURFACE / 2)
+                floors.append(
+                    _floor_height(heights[(heights >= bottoms[-1]) & (heights < level + 3)])
+                )
     spans = pairwise([*bottoms, np.inf])
     return [Storey(*span, floor) for span, floor in zip(spans, floors, strict=True)]
+
+
+def _standing_levels(points: np.ndarray, largest: int) -> list[float]:
+    """The heights of the large level surfaces that one could stand on, ascending."""
+    heights, overhead = _look_up(points)
+    free = overhead - heights >= _HEADROOM
+    covered = free & np.isfinite(overhead)
+    depths, underneath = _look_up(points * [1, 1, -1])
+    hanging = -depths[np.isfinite(underneath) & (underneath - depths >= _HEADROOM)]
+
+    def is_ceiling(level: float) -> bool:
+        """Holes in the floor above give it some headroom too, but walls and more room lie below."""
+        has_walls = _count_at(level - 2 * _SURFACE, heights) >= _LEAST_FREE * largest
+        upward, downward = _count_at(level, heights[free]), _count_at(level, hanging)
+        return has_walls and upward < _LEAST_UPWARD * downward
+
+    def is_open_floor(level: float) -> bool:
+        """Whether walls stand on it, and it is not a low ceiling beside a high room."""
+        passing = covered & (heights < level) & (overhead > level + 2 * _SURFACE)
+        has_walls = np.count_nonzero(heights > level + _HEADROOM / 2) >= _LARGE * largest
+        return has_walls and passing.sum() <= _MOST_PASSING * covered.sum()
+
+    levels = _levels(heights[covered], _LEAST_FREE * largest)
+    levels += filter(is_open_floor, _levels(heights[free], _LARGE * largest))
+    large = (level for level in levels if _count_at(level, heights) >= _LARGE * largest)
+    return sorted(level for level in large if not is_ceiling(level))
 
 
 def _look_up(points: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
@@ -76,7 +92,7 @@ def _level_sizes(heights: np.ndarray) -> np.ndarray:
     return heights.searchsorted(heights + _SURFACE) - np.arange(len(heights))
 
 
-def _large_levels(heights: np.ndarray, least: float) -> list[float]:
+def _levels(heights: np.ndarray, least: float) -> list[float]:
     """The heights, ascending, at which at least `least` of `heights` lie within one surface."""
     heights = np.sort(heights)
     sizes = _level_sizes(heights)
@@ -84,6 +100,10 @@ def _large_levels(heights: np.ndarray, least: float) -> list[float]:
     runs = np.split(starts, np.flatnonzero(np.diff(heights[starts]) > _SURFACE) + 1)
     peaks = (run[sizes[run].argmax()] for run in runs if len(run))
     return [float(heights[peak + sizes[peak] // 2]) for peak in peaks]
+
+
+def _count_at(level: float, heights: np.ndarray) -> int:
+    return int(np.count_nonzero(np.abs(heights - level) <= _SURFACE / 2))
 
 
 def _floor_height(heights: np.ndarray) -> float:
