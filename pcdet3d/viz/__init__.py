@@ -1,4 +1,4 @@
-"""Pictures of scans and predictions. Nothing here needs torch, and only the window a display."""
+"""Pictures of scans and predictions. Only the window needs a display."""
 
 from pcdet3d.viz.picture import draw_boxes, draw_labels
 

@@ -60,8 +60,9 @@ def in_the_way(points: np.ndarray) -> np.ndarray:
     if floor == top:
         return hidden
     points = (points - np.float32([0, 0, floor])) / np.float32(top - floor)
-    hidden = points[:, 2] > _below_ceiling(points)
-    hidden[~hidden] = _near_walls(points[~hidden])
+    height = _below_ceiling(points)
+    hidden = points[:, 2] > height
+    hidden[~hidden] = _near_walls(points.compress(~hidden, axis=0), inner_too=height < np.inf)
     return hidden if hidden.mean() < 0.9 else np.zeros_like(hidden)
 
 
@@ -75,7 +76,8 @@ def _below_ceiling(points: np.ndarray) -> float:
     return 0.88 * np.percentile(roofed, 15) if len(roofed) > 0.5 * len(tops) else np.inf
 
 
-def _near_walls(points: np.ndarray) -> np.ndarray:
+def _near_walls(points: np.ndarray, inner_too: bool) -> np.ndarray:
+    """Without a ceiling to measure by, what looks like an inner wall may be furniture."""
     heights = points[:, 2] / min(points[:, 2].max(initial=1e-6), 1)
     cells, shape = _plan(points, 1 / _CELLS_PER_HEIGHT)
     filled = np.zeros((_BANDS, shape[0] * shape[1]), bool)
@@ -85,10 +87,11 @@ def _near_walls(points: np.ndarray) -> np.ndarray:
     is_wall = (nearby.sum(axis=0) >= _BANDS - 3) & nearby[-2:].any(axis=0)
     is_open = filled[: _BANDS // 2].any(axis=0) & ~is_wall
     # The first cells behind a far wall may be the recess of a door or a window.
-    behind = np.zeros(shape, np.uint8)
+    behind, before = np.zeros((2, *shape), np.uint8)
     for step in range(5, 20):
         behind[:-step, :-step] += is_open[step:, step:]
-    hides = _widened(behind >= 2).ravel()[cells]
+        before[step:, step:] += is_open[:-step, :-step]
+    hides = _widened((behind >= 2) & (inner_too | (before < 2))).ravel()[cells]
     return hides & (heights > np.where(is_wall.ravel()[cells], _STUB, 0.7))
 
 

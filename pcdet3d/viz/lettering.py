@@ -18,9 +18,12 @@ LEGEND_WIDTH = 220
 def caption_image(text: str, color: RGB = PAPER) -> Image.Image:
     text = fitted(text, 13, 200)
     image = Image.new("RGB", (round(font(13).getlength(text)) + 8, 18), color)
-    is_light = np.dot(color, (0.3, 0.59, 0.11)) > 140
-    ImageDraw.Draw(image).text((4, 1), text, INK if is_light else PAPER, font(13))
+    ImageDraw.Draw(image).text((4, 1), text, ink_on(color), font(13))
     return image
+
+
+def ink_on(color: RGB) -> RGB:
+    return INK if np.dot(color, (0.3, 0.59, 0.11)) > 140 else PAPER
 
 
 def legend_image(legend: Sequence[LegendEntry], most_height: int) -> Image.Image:

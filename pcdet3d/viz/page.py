@@ -10,7 +10,9 @@ from PIL import Image
 
 from pcdet3d.io import replacing
 from pcdet3d.palette import RGB
+from pcdet3d.viz.lettering import PAPER, ink_on
 from pcdet3d.viz.scene import BOX_EDGES, MOST_CAPTIONS, VIEW_AXES, LegendEntry, Scene
+from pcdet3d.viz.surfaces import DARKEST, brightness, dot_size
 
 MOST_POINTS = 300_000
 _PAGE = """<!DOCTYPE html>
@@ -60,26 +62,28 @@ def write_page(path: Path, scene: Scene) -> None:
 def _point_traces(scene: Scene, mask: np.ndarray) -> list[Trace]:
     if not mask.any():
         return []
+    points, light = scene.points[mask], brightness(scene.points[mask])  # plotly lights no points
+    low, high = scene.bounds()
+    size = float(np.clip(330 * dot_size(scene.points) / np.linalg.norm(high - low), 1, 3))
     if scene.entries is None:
         # One byte a point, in place of a colour's name.
-        indexed = Image.fromarray(scene.colors[None, mask]).quantize(256)
+        colors = (scene.colors[mask] * light[:, None]).astype(np.uint8)
+        indexed = Image.fromarray(colors[None]).quantize(256)
         palette = np.resize(indexed.getpalette() or [], (256, 3))
-        return [_dots(scene.points[mask], np.asarray(indexed)[0], palette) | {"hoverinfo": "skip"}]
-    # plotly does not light points. Darker towards the floor, things keep their shape.
-    heights = scene.points[:, 2]
-    shades = (255 * np.sqrt(heights / (heights.max() or 1))).astype(np.uint8)
+        return [_dots(points, size, np.asarray(indexed)[0], palette) | {"hoverinfo": "skip"}]
+    shades = np.interp(light, (DARKEST, 1), (0, 255)).astype(np.uint8)
     return [
-        _dots(scene.points[members], shades[members], np.outer([0.72, 1], entry.color))
+        _dots(points[members], size, shades[members], np.outer([DARKEST, 1], entry.color))
         | _listed(place, entry)
         for place, entry in enumerate(scene.legend)
-        if (members := mask & (scene.entries == place)).any()
+        if (members := scene.entries[mask] == place).any()
     ]
 
 
-def _dots(points: np.ndarray, shades: np.ndarray, palette: np.ndarray) -> Trace:
+def _dots(points: np.ndarray, size: float, shades: np.ndarray, palette: np.ndarray) -> Trace:
     """`points` `(M, 3)`, each coloured by a byte that runs through `palette` `(K, 3)`."""
     scale = [_css(color) for color in palette.astype(int).tolist()]
-    marker = {"size": 2.5, "color": shades, "colorscale": scale, "cmin": 0, "cmax": 255}
+    marker = {"size": size, "color": shades, "colorscale": scale, "cmin": 0, "cmax": 255}
     return _trace(points) | {"mode": "markers", "marker": marker}
 
 
@@ -91,16 +95,9 @@ def _box_traces(scene: Scene) -> list[Trace]:
         edges = np.concatenate([box.corners[BOX_EDGES] for box in boxes])
         strokes = np.pad(edges, [(0, 0), (0, 1), (0, 0)], constant_values=np.nan).reshape(-1, 3)
         line = {"color": _css(entry.color), "width": 5}
-        traces.append(_trace(strokes) | _listed(place, entry) | {"mode": "lines", "line": line})
-        captions = {
-            "mode": "markers+text" if len(scene.boxes) <= MOST_CAPTIONS else "markers",
-            "text": [_plain(box.caption) for box in boxes],
-            "textfont": {"color": "black", "size": 13},
-            "marker": {"size": 3, "color": _css(entry.color)},
-            "hovertext": None,
-        }
-        tops = np.array([box.top for box in boxes])
-        traces.append(_trace(tops) | _listed(place, entry) | captions)
+        captions = [_plain(box.caption) for box in boxes for _ in range(3 * len(BOX_EDGES))]
+        look = {"mode": "lines", "line": line, "hovertext": captions}
+        traces.append(_trace(strokes) | _listed(place, entry) | look)
     return traces
 
 
@@ -125,25 +122,40 @@ def _layout(scene: Scene, cut_traces: list[int]) -> dict[str, Any]:
         f"{name}axis": {"visible": False, "showspikes": False, "range": span}
         for name, *span in zip("xyz", low.tolist(), high.tolist(), strict=True)
     }
-    shape = (high - low) / np.linalg.norm(high - low)
-    camera = {"eye": _xyz(-1.05 * VIEW_AXES[2])}
-    signs = [
-        _xyz(place) | {"text": text, "showarrow": False, "yanchor": "top"}
-        for place, text in scene.signs
-    ]
-    buttons = [
-        {"label": label, "method": "restyle", "args": [{"visible": visible}, cut_traces]}
-        for label, visible in (("Cut away", False), ("Whole", True))
-    ]
-    menu = {"type": "buttons", "direction": "right", "x": 0.02, "xanchor": "left", "y": 0.99}
+    signs = [_caption(place, text, PAPER) | {"yanchor": "top"} for place, text in scene.signs]
+    captions = [_caption(b.top, b.caption, b.entry.color) for b in scene.boxes[:MOST_CAPTIONS]]
+    center = np.array([0, 0, -0.12])  # in perspective, the near corner needs the most room
+    space = {
+        "aspectratio": _xyz((high - low) / np.linalg.norm(high - low)),
+        "camera": {"center": _xyz(center), "eye": _xyz(center - 1.15 * VIEW_AXES[2])},
+        "annotations": signs + captions,
+    }
+    menus = []
+    if cut_traces:
+        cut, whole = ([{"visible": visible}, cut_traces] for visible in (False, True))
+        menus.append(_buttons("restyle", 0.99, {"Cut away": cut, "Whole": whole}))
+    if captions:
+        on, off = ([{"scene.annotations": texts}] for texts in (signs + captions, signs))
+        menus.append(_buttons("relayout", 0.92, {"Captions": on, "None": off}))
     return {
         "template": "none",
         "margin": dict.fromkeys("lrtb", 0),
         "showlegend": bool(scene.legend),
         "legend": {"itemsizing": "constant", "y": 0.94, "tracegroupgap": 2, "font": {"size": 15}},
-        "scene": axes | {"aspectratio": _xyz(shape), "camera": camera, "annotations": signs},
-        "updatemenus": [menu | {"buttons": buttons}] if cut_traces else [],
+        "scene": axes | space,
+        "updatemenus": menus,
     }
+
+
+def _caption(place: np.ndarray, text: str, color: RGB) -> dict[str, Any]:
+    look = {"showarrow": False, "bgcolor": _css(color), "font": {"color": _css(ink_on(color))}}
+    return _xyz(place) | {"text": _plain(text)} | look
+
+
+def _buttons(method: str, y: float, choices: dict[str, list[Any]]) -> dict[str, Any]:
+    buttons = [{"label": label, "method": method, "args": args} for label, args in choices.items()]
+    place = {"x": 0.02, "xanchor": "left", "y": y, "direction": "right"}
+    return {"type": "buttons", "buttons": buttons} | place
 
 
 def _xyz(vector: np.ndarray) -> dict[str, Any]:

@@ -1,6 +1,6 @@
 """The PNG that comes with each prediction."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Mapping
 from pathlib import Path
 
 import numpy as np
@@ -78,8 +78,6 @@ def _view(scene: Scene, size: tuple[int, int]) -> Image.Image:
     points, colors = (array.compress(~scene.is_cut, 0) for array in (scene.points, scene.colors))
     everything = np.concatenate([points, *(box.corners for box in scene.boxes)])
     camera = Camera.framing(everything, VIEW_AXES, size)
-    if scene.boxes:
-        colors = _tinted(points, colors, scene.boxes)
     view = Image.fromarray(render(camera.project(points), colors, size))
     outlines = [(box, camera.project(box.corners)[:2].T) for box in scene.boxes]
     pen = ImageDraw.Draw(view)
@@ -92,22 +90,6 @@ def _view(scene: Scene, size: tuple[int, int]) -> Image.Image:
         x, y, _ = camera.project(place[None]).ravel().astype(int).tolist()
         view.paste(caption_image(text), (x, y + 4))
     return view
-
-
-def _tinted(points: np.ndarray, colors: np.ndarray, boxes: Sequence[SceneBox]) -> np.ndarray:
-    """Pale colours `(M, 3)`, but for each box's contents, which lean towards the box's colour."""
-    tinted = colors // 2 + 115
-    order = points[:, 0].argsort()
-    x, y, _ = points.take(order, axis=0).T.copy()
-    for box in reversed(boxes):
-        low, high = box.corners.min(axis=0), box.corners.max(axis=0)
-        strip = slice(*np.searchsorted(x, [low[0], high[0]]))
-        near = order[strip][(y[strip] >= low[1]) & (y[strip] <= high[1])]
-        edges = box.corners[[1, 2, 4]] - box.corners[0]
-        along = edges @ (points.take(near, axis=0) - box.corners[0]).T
-        inside = near[((along >= 0) & (along <= np.square(edges).sum(1)[:, None])).all(axis=0)]
-        tinted[inside] = colors.take(inside, axis=0) // 3 + np.array(box.entry.color) // 2 + 40
-    return tinted
 
 
 def _hang_captions(view: Image.Image, outlines: list[tuple[SceneBox, np.ndarray]]) -> None:

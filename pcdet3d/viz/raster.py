@@ -4,6 +4,8 @@ from typing import NamedTuple
 
 import numpy as np
 
+from pcdet3d.viz.surfaces import dot_size
+
 _INDEX_BITS = 18
 MOST_POINTS = 2**_INDEX_BITS  # a point's index and its depth share 32 bits
 _DEPTHS = 2 ** (32 - _INDEX_BITS) - 2
@@ -43,7 +45,7 @@ def render(seen: np.ndarray, colors: np.ndarray, size: tuple[int, int]) -> np.nd
     keys |= np.arange(len(keys), dtype=np.uint32)
     nearest = np.full((height, width), _EMPTY)
     np.minimum.at(nearest.ravel(), seen[1].astype(int) * width + seen[0].astype(int), keys)
-    dot = _dot_size(seen)
+    dot = int(np.clip(dot_size(seen.T) or np.inf, 3, _WIDEST_DOT)) | 1
     nearest = _over_squares(np.minimum, nearest, dot)
 
     is_empty = nearest == _EMPTY
@@ -53,15 +55,6 @@ def render(seen: np.ndarray, colors: np.ndarray, size: tuple[int, int]) -> np.nd
     picture = (picture * light[..., None]).astype(np.uint8)
     picture[is_empty] = 255
     return picture
-
-
-def _dot_size(seen: np.ndarray) -> int:
-    """The odd number of pixels that a point must span for surfaces to close."""
-    side = 20
-    x, y, z = ((seen - seen.min(axis=1, keepdims=True)) / side).astype(np.int64)
-    _, counts = np.unique((z << 20) | (y << 10) | x, return_counts=True)
-    spacing = side / np.sqrt(np.median(counts))
-    return int(np.clip(2 * round(0.7 * spacing) + 1, 3, _WIDEST_DOT))
 
 
 def _light(depth: np.ndarray, is_empty: np.ndarray, dot: int) -> np.ndarray:

@@ -15,6 +15,7 @@ from pcdet3d.viz.cutaway import in_the_way, storey_borders
 
 _CORNERS = np.array(list(product((-0.5, 0.5), repeat=3)))
 LEAST_SCORE = 0.3  # the many weaker boxes count for a benchmark, but would bury a picture
+_MOST_BOXES = 2000
 MOST_CAPTIONS = 40  # more would bury the boxes
 BOX_EDGES = np.array([(a, a | bit) for a in range(8) for bit in (1, 2, 4) if not a & bit])
 _HEIGHT_RAMP = np.array([(214, 204, 186), (150, 164, 184), (206, 214, 226)])
@@ -113,15 +114,34 @@ def scan_scene(
     if boxes is None:
         return stage.scene(title, shown_colors, [])
     best = [i for i in np.argsort(-boxes.scores, kind="stable") if boxes.scores[i] >= least_score]
+    best = best[:_MOST_BOXES]
     counts = Counter(boxes.classes[index] for index in best).most_common()
     legend = {name: LegendEntry(name, _rgb(colors[name]), str(count)) for name, count in counts}
     shown = [
         SceneBox(stage.corners(boxes, i), legend[boxes.classes[i]], boxes.scores[i]) for i in best
     ]
+    if shown:
+        shown_colors = _tinted(stage.points, shown_colors, shown)
     note = _counted(len(best), "box", "boxes")
     if weaker := len(boxes.scores) - len(best):
-        note += f" (and {weaker:,} more with scores below {least_score:g})"
+        note += f" ({weaker:,} with lower scores left out)"
     return stage.scene(title, shown_colors, [*legend.values()], boxes=shown, note=note)
+
+
+def _tinted(points: np.ndarray, colors: np.ndarray, boxes: Sequence[SceneBox]) -> np.ndarray:
+    """Pale colours `(M, 3)`, but for each box's contents, which lean towards the box's colour."""
+    tinted = colors // 2 + 115
+    order = points[:, 0].argsort()
+    x, y, _ = points.take(order, axis=0).T.copy()
+    for box in reversed(boxes):
+        low, high = box.corners.min(axis=0), box.corners.max(axis=0)
+        strip = slice(*np.searchsorted(x, [low[0], high[0]]))
+        near = order[strip][(y[strip] >= low[1]) & (y[strip] <= high[1])]
+        edges = box.corners[[1, 2, 4]] - box.corners[0]
+        along = edges @ (points.take(near, axis=0) - box.corners[0]).T
+        inside = near[((along >= 0) & (along <= np.square(edges).sum(1)[:, None])).all(axis=0)]
+        tinted[inside] = colors.take(inside, axis=0) // 3 + np.array(box.entry.color) // 2 + 40
+    return tinted
 
 
 class _Stage:
@@ -130,9 +150,11 @@ class _Stage:
     def __init__(
         self, points: np.ndarray, up: str, most_points: int, labels: np.ndarray | None = None
     ) -> None:
-        self._total = len(points)
         self._order = np.roll(range(3), 2 - "xyz".index(up))
         self.rows, sample = _without_strays(*_sample(points, most_points))
+        self._amount = _counted(len(points), "point", "points")
+        if len(sample) < len(points):
+            self._amount += f" ({len(sample):,} drawn)"
         sample = sample.take(self._order, axis=1)
         self._origin, self._size, self._yaw = np.zeros(3), 1.0, 0.0
         if len(sample):
@@ -166,9 +188,7 @@ class _Stage:
     ) -> Scene:
         signs = self._signs if len(self._signs) > 1 else []
         storeys = f"{len(signs)} storeys side by side" if signs else ""
-        subtitle = ", ".join(
-            filter(None, [_counted(self._total, "point", "points"), storeys, note])
-        )
+        subtitle = ", ".join(filter(None, [self._amount, storeys, note]))
         return Scene(
             title, subtitle, self.points, colors, self._is_cut, legend, entries, boxes, signs
         )

@@ -58,7 +58,7 @@ def _page_path(options: argparse.Namespace) -> Path:
     target: Path = options.html
     if target is _BESIDE_FILE:
         target = options.file.with_name(f"{options.file.name}.html")
-    # No input has such a name, so only a link could lead to one, and a link is itself replaced.
+    # No scan that can be read has such a name, so only a link could lead to one.
     if target.suffix.lower() not in (".html", ".htm") or target.is_dir():
         raise InputError(f"--html {target}: a page must be a file whose name ends in .html")
     if not target.parent.is_dir():
@@ -125,7 +125,7 @@ def _labels(scan: io.Scan, field: str, path: Path) -> tuple[np.ndarray, dict[int
 
 
 def _find_scan(box_file: Path) -> Path:
-    """The one scan of the name that `box_file` gives, beside it, above it or in the working folder."""
+    """The one scan that `box_file` names: beside it, one folder up, or in the working folder."""
     name = json.loads(box_file.read_bytes()).get("scan")
     folder = box_file.resolve().parent
     if isinstance(name, str):

@@ -14,6 +14,7 @@ from PIL import Image
 from pcdet3d.errors import InputError
 from pcdet3d.viz.lettering import caption_image, legend_image
 from pcdet3d.viz.scene import BOX_EDGES, MOST_CAPTIONS, VIEW_AXES, Scene
+from pcdet3d.viz.surfaces import brightness, dot_size
 
 MOST_POINTS = 2_000_000
 _WIDTH, _HEIGHT = 1280, 800
@@ -38,9 +39,9 @@ def show(scene: Scene) -> None:
     viewer = VisualizerWithKeyCallback()
     if not viewer.create_window(scene.title.encode(errors="replace").decode(), _WIDTH, _HEIGHT):
         raise InputError(f"Open3D cannot open a window on this display. {_ADVICE}")
-    viewer.get_render_option().point_size = 4
     viewer.get_render_option().mesh_show_back_face = True
     center, pixel = _framing(scene)
+    viewer.get_render_option().point_size = np.clip(dot_size(scene.points) / pixel, 2, 9)
     for geometry in [_cloud(scene, ~scene.is_cut), *_boxes(scene), *_cards(scene, center, pixel)]:
         viewer.add_geometry(geometry)
     _aim(viewer.get_view_control(), center, pixel)
@@ -57,7 +58,7 @@ def _framing(scene: Scene) -> tuple[np.ndarray, float]:
     seen = np.concatenate([scene.points[~scene.is_cut], *(box.corners for box in scene.boxes)])
     seen = VIEW_AXES @ seen.T
     low, high = seen.min(axis=1), seen.max(axis=1)
-    pixel = 1.15 * ((high - low)[:2] / (_WIDTH - 260, _HEIGHT)).max() or 1 / _HEIGHT
+    pixel = 1.22 * ((high - low)[:2] / (_WIDTH - 260, _HEIGHT)).max() or 1 / _HEIGHT
     return ((low + high) / 2 + (130 * pixel if scene.legend else 0, 0, 0)) @ VIEW_AXES, pixel
 
 
@@ -88,11 +89,9 @@ def _cloud(scene: Scene, mask: np.ndarray) -> Any:
     from open3d import geometry, utility
 
     cloud = geometry.PointCloud(utility.Vector3dVector(scene.points[mask].astype(float)))
-    # Shaded once and for all, since Open3D's lights would leave the backs of surfaces black.
-    cloud.estimate_normals(geometry.KDTreeSearchParamKNN(12))
-    light = 0.7 + 0.3 * np.square(np.asarray(cloud.normals)) @ (0.15, 0.55, 1)
-    cloud.normals = utility.Vector3dVector()
-    cloud.colors = utility.Vector3dVector(scene.colors[mask] / 255 * light[:, None])
+    # Shaded beforehand, since Open3D's lights would leave the backs of surfaces black.
+    light = brightness(scene.points[mask])[:, None]
+    cloud.colors = utility.Vector3dVector(scene.colors[mask] / 255 * light)
     return cloud
 
 
