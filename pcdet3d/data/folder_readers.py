@@ -87,7 +87,7 @@ class BoxReader:
             )
         scan = read_scan(scan_path)
         rows, points = _placed(scan, self.frame, scan_path)
-        boxes = self.frame.boxes_to_metres_z_up(boxes)
+        boxes = self.frame.of(scan).boxes_to_metres_z_up(boxes)
         yaw = wall_yaw(points)
         points, centers = turned(points, -yaw), turned(boxes.centers, -yaw)
         low, high = points.min(axis=0), points.max(axis=0)
@@ -115,6 +115,7 @@ def _placed(scan: Scan, frame: Frame, path: Path) -> tuple[np.ndarray, np.ndarra
     rows = np.isfinite(scan.points).all(axis=1)
     if not rows.any():
         raise InputError(f"{path}: has no finite point")
+    frame = frame.of(scan)
     frame.check(scan.points, path, "--data.units")
     return rows, frame.to_metres_z_up(scan.points[rows])
 

@@ -9,6 +9,7 @@ import numpy as np
 
 from pcdet3d.errors import InputError, InputWarning
 from pcdet3d.io.boxes import Axis, Boxes
+from pcdet3d.io.scan import Scan
 
 Units = Literal["m", "cm", "mm", "ft", "in"]
 METRES = {"m": 1.0, "cm": 0.01, "mm": 0.001, "ft": 0.3048, "in": 0.0254}
@@ -39,6 +40,10 @@ class Frame:
     def scale(self) -> float:
         """Metres per unit."""
         return METRES[self.units or "m"]
+
+    def of(self, scan: Scan) -> "Frame":
+        """With the units that the scan's file states, unless others are declared."""
+        return Frame(self.units or scan.units, self.up)
 
     def check(self, points: np.ndarray, source: object, option: str = "--units") -> None:
         """Refuse `points` (N, 3), in the scan's own frame, that cannot be in undeclared metres."""

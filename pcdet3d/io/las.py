@@ -1,5 +1,6 @@
 """LAS and LAZ files."""
 
+import re
 import struct
 from copy import deepcopy
 from pathlib import Path
@@ -9,12 +10,14 @@ import laspy
 import lazrs
 import numpy as np
 import torch
+from laspy.vlrs.known import GeoKeyDirectoryVlr, WktCoordinateSystemVlr
 
 from pcdet3d.errors import InputError
 from pcdet3d.io.labels import Labels, class_names
 from pcdet3d.io.scan import RGB, Scan, as_columns, as_records, file_colors
 
 _NOTES = ("pcdet3d", 1)  # the user and the record id of the VLR that names the classes
+_UNIT_KEYS, _FEET = (3076, 4099), (9002, 9003)  # GeoTIFF's: horizontal, vertical; two kinds of foot
 _CHUNK = 1 << 20
 
 
@@ -38,7 +41,9 @@ def read(path: Path) -> Scan:
     colors = file_colors([stored[name] for name in RGB]) if "red" in stored else None
     others = [name for name in las.point_format.dimension_names if name not in (*"XYZ", *RGB)]
     fields = {name: np.asarray(las[name]) for name in others}
-    return Scan(points, colors, fields, names, stored, header)
+    return Scan(
+        points, colors, fields, names, stored, header, "ft" if _is_in_feet(header) else None
+    )
 
 
 def write(scan: Scan, labels: Labels, file: BinaryIO, suffix: str) -> None:
@@ -79,6 +84,19 @@ def _with_labels(original: laspy.LasHeader, labels: Labels) -> laspy.LasHeader:
         records[:] = [record for record in records if record.user_id not in (_NOTES[0], "copc")]
     header.vlrs.append(laspy.VLR(*_NOTES, "Class names", notes))
     return header
+
+
+def _is_in_feet(header: laspy.LasHeader) -> bool:
+    """Whether the coordinate system says so, as WKT or as GeoTIFF keys."""
+    feet = []
+    for record in (*header.vlrs, *(header.evlrs or ())):
+        if isinstance(record, WktCoordinateSystemVlr):
+            # Earlier units are those of the ellipsoid and the angles.
+            units = re.findall(r'UNIT\["([^"]*)"', record.string)[-1:]
+            feet += [bool(re.search("foot|feet|ft", unit, re.I)) for unit in units]
+        elif isinstance(record, GeoKeyDirectoryVlr):
+            feet += [key.value_offset in _FEET for key in record.geo_keys if key.id in _UNIT_KEYS]
+    return bool(feet) and all(feet)
 
 
 def _notes(header: laspy.LasHeader) -> list[str]:

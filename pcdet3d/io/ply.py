@@ -18,7 +18,7 @@ from pcdet3d.io.labels import Labels, class_names
 from pcdet3d.io.scan import XYZ, Columns, Scan, as_columns, as_records
 
 _LONGEST_HEADER = 1 << 20
-_HEADER_END = re.compile(rb"^[ \t]*end_header[ \t]*\r?\n", re.M)
+_HEADER_END = re.compile(rb"(?<=[\r\n])[ \t]*end_header[ \t]*(\r?\n|\r)")
 _TRIANGLES = {"vertex_indices": 3, "vertex_index": 3, "texcoord": 6}  # plyfile maps these at once
 _FLOAT_TOLERANCE = 1e-5
 
@@ -56,10 +56,10 @@ def read(path: Path) -> Scan:
             start = file.read(_LONGEST_HEADER)
         if (end := _HEADER_END.search(start)) is None:
             raise ValueError("it has no line 'end_header'")
-        lines = start[: end.start()].decode("utf-8-sig", "replace").split("\n")
+        lines = start[: end.start()].decode("utf-8-sig", "replace").splitlines()
         header, elements = _split_header(lines)
         if "ascii" in header.format:
-            columns = _read_text(path, end.end(), len(lines) + 1, header, elements)
+            columns = _read_text(path, end.end(), len(lines) + 2, header, elements)
         else:
             columns = _read_binary(path, end.end(), header, elements)
         names = class_names(note.removeprefix("comment ") for note in header.notes)

@@ -11,6 +11,7 @@ from pcdet3d.io.scan import UNIT_IN_NAME, coordinate_names
 from pcdet3d.io.table import COMMENT_MARKS, NUMBER, Dialect, is_row
 
 _SEPARATORS = ";,\t| "  # in the order in which they win a tie
+_SPACED_DIGITS = re.compile(r"-?\d{1,3}(\s\d{3})+([.,]\d+)?")
 
 
 @dataclass(frozen=True)
@@ -25,6 +26,13 @@ class Preamble:
 
     @classmethod
     def of(cls, lines: Sequence[str]) -> Self:
+        for number, line in enumerate(lines, start=1):
+            first_cells = line.strip().split("\t")[:3] if line.count("\t") > 1 else []
+            for cell in filter(_SPACED_DIGITS.fullmatch, first_cells):
+                raise InputError(
+                    f"line {number} has {cell!r}, which may be one number or several: "
+                    "save the file without thousands separators"
+                )
         dialect, rows = _dialect_and_rows(lines)
         width = len(rows[0])
         start = next(n for n, line in enumerate(lines) if _is_data(line, dialect, width))
@@ -75,6 +83,7 @@ def _is_data(line: str, dialect: Dialect, width: int) -> bool:
 
 def _names(line: str, dialect: Dialect, width: int, commented: bool) -> list[str] | None:
     """The `width` names in a header, or None for a line that names no coordinates."""
+    line = re.sub(r"^[\w ]+: ", "", line)  # as in "columns: x y z"
     spaced = re.split(r"[\s,;|]+", UNIT_IN_NAME.sub("", line).strip())
     readings = [names for names in (dialect.cells(line), spaced) if coordinate_names(names)]
     for names in readings:

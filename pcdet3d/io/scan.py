@@ -2,8 +2,8 @@
 
 import re
 from collections.abc import Iterable, Mapping, Sequence
-from dataclasses import dataclass, field
-from typing import Any, Self
+from dataclasses import dataclass, field, replace
+from typing import Any, Literal, Self
 
 import numpy as np
 
@@ -38,6 +38,7 @@ class Scan:
     # What it takes to write the file again without loss:
     stored: Columns = field(default_factory=dict, repr=False)  # in the file's names and types
     header: Any = field(default=None, repr=False)  # each format has its own
+    units: Literal["ft"] | None = None  # if the file says that they are not metres
 
     @classmethod
     def from_columns(cls, columns: Columns, **details: Any) -> Self:
@@ -56,7 +57,7 @@ class Scan:
             for axis, name in enumerate(axes)
             if columns[name].dtype == np.float64
         }
-        return cls(points, **{"colors": colors, "fields": fields, "stored": stored} | details)
+        return replace(cls(points, colors, fields, stored=stored), **details)
 
     def columns(self) -> Columns:
         """All per-point values, under the names that every format understands."""

@@ -21,7 +21,9 @@ TEXT = np.dtype(object)
 COMMENT_MARKS = ("#", "//", "%")
 MISSING = ("", "NA", "N/A", "null")
 NUMBER = re.compile(r"[+-]?((\d+([.,]\d+|\.)?|[.,]\d+)(e[+-]?\d+)?|nan|inf|infinity)", re.I | re.A)
-_NO_ROW = re.compile(rb"\n(?:(?:#|//|%)[^\n]*|[ \t,;|\x1a]*)(?=\n)")
+# A comment or an empty row. A spreadsheet's errors, such as #N/A and #DIV/0!, are no comments.
+_COMMENT = rb"(?:#(?!N/A|NV\b|[A-Z/0]+[!?])|//|%)[^\n]*"
+_NO_ROW = re.compile(rb"\n(?:" + _COMMENT + rb"|[ \t,;|\x1a]*)(?=\n)")
 _COUNT = re.compile(rb"\n[ \t]*(\d+)[ \t]*(?=\n)")
 _BLOCK_CHARACTERS, _BLOCK_ROWS = 1 << 21, 1 << 16
 
@@ -33,7 +35,7 @@ class Dialect:
 
     def cells(self, line: str) -> list[str]:
         if self.separator == " ":
-            line = " ".join(line.split())
+            line = re.sub(r"[ \t]+", " ", line.strip(" \t\n"))
         try:
             cells = next(csv.reader([line], delimiter=self.separator, skipinitialspace=True))
         except csv.Error as error:
@@ -148,7 +150,7 @@ class Parser:
             if kind == TEXT or (cell in MISSING and self.dialect.separator != " "):
                 continue
             if not self.dialect.is_number(cell):
-                return f"has {cell!r} for {name}, not a number like 1234{self.dialect.decimal}5"
+                return f"has {cell!a} for {name}, not a number like 1234{self.dialect.decimal}5"
             if kind.kind in "iu" and not (
                 float(cell).is_integer() and np.iinfo(kind).min <= float(cell) <= np.iinfo(kind).max
             ):
@@ -158,7 +160,7 @@ class Parser:
 
 def is_row(line: str) -> bool:
     """Whether a line is more than a comment or a spreadsheet's empty row."""
-    return bool(line.strip(" \t\n,;|\x1a")) and not line.startswith(COMMENT_MARKS)
+    return not _NO_ROW.match(f"\n{line}\n".encode())
 
 
 def write_rows(file: BinaryIO, columns: Columns, dialect: Dialect) -> None:

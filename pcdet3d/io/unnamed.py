@@ -9,7 +9,6 @@ from pcdet3d.io.scan import RGB, XYZ
 
 NORMALS = ("nx", "ny", "nz")
 _SAMPLE_SIZE = 10_000
-_LIKE_RANGES = 4  # the channels of real colours reach about equally high
 
 
 def name_columns(columns: Sequence[np.ndarray], start: int, advice: str) -> list[str]:
@@ -34,7 +33,9 @@ def name_columns(columns: Sequence[np.ndarray], start: int, advice: str) -> list
         triples = {first: t for first, t in triples.items() if abs(first - normals[0]) >= 3}
     colors = [first for first, triple in triples.items() if _may_be_colors(triple)]
     if len(colors) > 1:
-        colors = [first for first in colors if _reach_alike(triples[first])] or colors
+        best, second = sorted(_unevenness(triples[first]) for first in colors)[:2]
+        if best <= 4 < second or (best <= 1.25 and second > 2):
+            colors = [min(colors, key=lambda first: _unevenness(triples[first]))]
     if len(colors) > 1:
         readings = " or ".join(f"{first + 1} to {first + 3}" for first in colors[:3])
         raise InputError(f"the colours may be columns {readings}: {advice}")
@@ -57,7 +58,7 @@ def _may_be_colors(triple: np.ndarray) -> bool:
     return triple.min() >= 0 and triple.max() <= highest
 
 
-def _reach_alike(triple: np.ndarray) -> bool:
-    """Labels and intensities beside the colours seldom share their range and their type."""
+def _unevenness(triple: np.ndarray) -> float:
+    """Near 1 for colours, whose channels share a range and a type, unlike a label beside them."""
     tops, is_whole = triple.max(axis=0), (triple % 1 == 0).all(axis=0)
-    return tops.max() <= _LIKE_RANGES * tops.min() and len(set(is_whole)) == 1
+    return tops.max() / tops.min() if tops.all() and len(set(is_whole)) == 1 else np.inf

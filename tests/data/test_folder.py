@@ -2,13 +2,14 @@ import json
 
 import numpy as np
 import pytest
+from laspy.vlrs.known import WktCoordinateSystemVlr
 from numpy.testing import assert_allclose, assert_array_equal
 from scipy.spatial.transform import Rotation
 
 from pcdet3d.data.folder import BoxedScans, LabelledScans
 from pcdet3d.errors import InputError
 from pcdet3d.io import Scan, write_labelled
-from tests.tiny_files import OFFSET, write_file
+from tests.tiny_files import OFFSET, las_of, write_file
 from tests.tiny_rooms import tiny_room
 
 CLASSES = {4: "ceiling", 12: "floor", 65: "wall"}
@@ -43,6 +44,17 @@ def test_a_scan_as_cloudcompare_saves_it_in_millimetres_and_y_up(tmp_path):
     assert_array_equal(room["full_labels"], [-1, *ROOM.labels[1:]])
     assert_allclose(room["points"][room["nearest"]], ROOM.points, atol=0.05)
     assert (room["colors"] == 128).all()
+
+
+@pytest.mark.parametrize(("unit", "metres"), [("US survey foot", 0.3048), ("metre", 1)])
+def test_a_las_file_may_state_its_units(tmp_path, unit, metres):
+    las = las_of(ROOM.points / metres, label=IDS)
+    las.vlrs.append(
+        WktCoordinateSystemVlr(f'PROJCS["a",GEOGCS[UNIT["degree",1]],UNIT["{unit}",1]]')
+    )
+    las.write(tmp_path / "a.las")
+    room = prepared(LabelledScans, tmp_path)
+    assert_allclose(room["points"][room["nearest"]], ROOM.points, atol=0.05)
 
 
 def test_labels_may_be_names(tmp_path):

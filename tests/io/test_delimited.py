@@ -60,6 +60,7 @@ def test_files_as_users_save_them(
     [
         ([COLORS / 255], []),
         ([COLORS, np.arange(12) % 4], ["column_7"]),
+        ([COLORS, np.resize([4, 12, 65], 12)], ["column_7"]),
         ([np.linspace(0, 1, 12), COLORS], ["column_4"]),
         ([-np.arange(12), COLORS], ["column_4"]),
         ([NORMALS, COLORS], ["nx", "ny", "nz"]),
@@ -80,6 +81,10 @@ def test_columns_are_found_by_name(read):
     scan = read('id,Z (m),note,Y (m),X (m)\n007,3,"a, b",2,1\n008,,,,\n009,+6,c,5,4e0\n', ".csv")
     assert_array_equal(scan.points, [[1, 2, 3], [np.nan] * 3, [4, 5, 6]])
     assert scan.fields["id"].tolist() == ["007", "008", "009"]
+
+
+def test_a_header_in_a_comment(read):
+    assert read("# columns: z y x\n3 2 1\n").points.tolist() == [[1, 2, 3]]
 
 
 def test_a_result_keeps_the_dialect_and_the_text(read, tmp_path):
@@ -107,6 +112,9 @@ def test_pts_may_hold_several_scans(read):
         ("1 2\n3 4 5\n6 7 8\n", "line 1 has 2 values, not 3"),
         ("1 2 oops\n3 4 5\n6 7 8\n", "line 1 has 'oops'"),
         ("1,2,3\n4,5,6\n7,8,", "line 3 lacks a coordinate"),
+        ("x,y,z\n#N/A,2,3\n4,5,6\n", "line 2 has '#N/A' for x"),
+        ("1,2,3\n#DIV/0!,5,6\n", "line 2 has '#DIV/0!'"),
+        ("1 502,5\t2\t3\n", "line 1 has '1 502,5', which may be one number or several"),
         ("1.5;2.5;3.5\n4,5;5;6\n", "line 2 has '4,5'"),
         ("1,234.5 2 3 4\n1,235.5 2 3 4\n", "line 1 has '1,234.5'"),
         ("1,234;987;12\n2,100;1,005;13\n", "1,234 may have a decimal mark or a thousands"),

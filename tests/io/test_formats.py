@@ -201,6 +201,7 @@ def test_real_files(samples, tmp_path, name, size):
     path, result = samples / "formats" / name, tmp_path / f"a{labelled_suffix(name)}"
     scan, (points, colors) = read_scan(path), independently(path)
     assert scan.points.shape == (size, 3)
+    assert scan.units == "ft" or name != "autzen_trim.laz"
     # Open3D keeps more digits of a text than its declared float32 has.
     assert_allclose(scan.points, points, rtol=1e-7 if name == "lamppost.pcd" else 0)
     assert_array_equal(scan.colors, colors)

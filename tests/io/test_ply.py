@@ -36,6 +36,7 @@ def lists(rows, name):
     [
         TEXT,
         "\ufeff" + TEXT.replace("\n", "\r\n"),
+        TEXT.replace("\n", "\r"),
         TEXT.replace("\n", " \n\n"),
         TEXT.replace(" 3 7", "\t3   7.0").rstrip(),
     ],
