@@ -22,6 +22,7 @@ from pcdet3d.data.crops import INPUT_CHANNELS
 from pcdet3d.data.generated import generate_room
 from pcdet3d.data.s3dis_readers import CLASSES
 from pcdet3d.inference import ModelCard
+from pcdet3d.io.scan import RGB, XYZ, as_records
 from pcdet3d.models import MDNN
 
 STAGES = {
@@ -50,7 +51,7 @@ def write_building(path: Path, room_points: int, rooms: int) -> None:
     places = np.array([(index // 2, index % 2, 0) for index in range(rooms)], np.float32) * pitch
     points = (room.points[kept] + places[:, None]).reshape(-1, 3)
     colors = np.tile(room.colors[kept], (rooms, 1))
-    vertices = np.rec.fromarrays([*points.T, *colors.T], names="x,y,z,red,green,blue")
+    vertices = as_records(dict(zip(XYZ + RGB, [*points.T, *colors.T], strict=True)))
     PlyData([PlyElement.describe(vertices, "vertex")]).write(path)
 
 

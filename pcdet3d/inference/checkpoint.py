@@ -27,6 +27,8 @@ class ModelCard:
     preprocessing: dict[str, Any]  # the data settings that it was trained with
     label_ids: list[int] | None = None  # the user's id of each class; without them, its index
     colors: list[RGB] = field(default_factory=list)  # of each class; by default the palette's
+    # For detection, in metres: how long a typical training scene is, and how high the highest.
+    scene_size: list[float] | None = None
 
     def __post_init__(self) -> None:
         if not self.colors:

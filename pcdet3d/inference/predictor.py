@@ -89,27 +89,28 @@ class Predictor:
 
             if isinstance(self._model, Segmenter):
                 return self._with_ids(*self._model(points, colors, advance))
-            return frame.boxes_from_metres_z_up(_boxes(self._model, points, colors, advance))
+            return frame.boxes_from_metres_z_up(self._boxes(self._model, points, colors, advance))
 
     def _with_ids(self, indices: np.ndarray, confidence: np.ndarray) -> Labels:
         ids = self.card.label_ids or range(len(self.card.classes))
         labels = np.array([*ids, UNLABELLED])[indices]  # which is index -1
         return Labels(labels, confidence, dict(zip(ids, self.card.classes, strict=True)))
 
-
-def _boxes(
-    detector: Detector,
-    points: np.ndarray,
-    colors: np.ndarray | None,
-    advance: Callable[[float], object],
-) -> io.Boxes:
-    """The network finds axis-aligned boxes, so it is shown the walls along the axes."""
-    yaw = wall_yaw(points)
-    found = detect_in_tiles(detector, turned(points, -yaw) if yaw else points, colors, advance)
-    centers, sizes = np.hsplit(found.boxes.numpy(), 2)
-    classes = [detector.classes[label] for label in found.labels.tolist()]
-    yaws = np.full(len(classes), yaw)
-    return io.Boxes(turned(centers, yaw), sizes, yaws, classes, found.scores.numpy())
+    def _boxes(
+        self,
+        detector: Detector,
+        points: np.ndarray,
+        colors: np.ndarray | None,
+        advance: Callable[[float], object],
+    ) -> io.Boxes:
+        """The network finds axis-aligned boxes, so it is shown the walls along the axes."""
+        yaw = wall_yaw(points)
+        aligned = turned(points, -yaw) if yaw else points
+        found = detect_in_tiles(detector, aligned, colors, advance, self.card.scene_size)
+        centers, sizes = np.hsplit(found.boxes.numpy(), 2)
+        classes = [detector.classes[label] for label in found.labels.tolist()]
+        yaws = np.full(len(classes), yaw)
+        return io.Boxes(turned(centers, yaw), sizes, yaws, classes, found.scores.numpy())
 
 
 def _arrays(scan: Any, colors: Any, name: str) -> tuple[np.ndarray, np.ndarray | None]:

@@ -65,7 +65,7 @@ def _standing_levels(points: np.ndarray, largest: int) -> list[float]:
         """Whether walls stand on it, and it is not a low ceiling beside a high room."""
         passing = covered & (heights < level) & (overhead > level + 2 * _SURFACE)
         has_walls = np.count_nonzero(heights > level + _HEADROOM / 2) >= _LARGE * largest
-        return has_walls and passing.sum() <= _MOST_PASSING * covered.sum()
+        return bool(has_walls and passing.sum() <= _MOST_PASSING * covered.sum())
 
     levels = _levels(heights[covered], _LEAST_FREE * largest)
     levels += filter(is_open_floor, _levels(heights[free], _LARGE * largest))

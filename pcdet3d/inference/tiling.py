@@ -7,6 +7,7 @@ import numpy as np
 
 from pcdet3d.inference.storeys import find_storeys
 
+FLOOR_SIDE = 14.0  # metres over which a floor counts as level, margins included
 _STRAY_SHARE = 0.005  # at each end of each axis
 _PROBES = 50_000  # points that are enough to tell where a cloud lies
 
@@ -79,7 +80,7 @@ def split(
 
 
 def storey_tiles(
-    points: np.ndarray, core: Region, side: float, margin: float, enough: int = 0
+    points: np.ndarray, core: Region, margin: float, enough: int, side: float = FLOOR_SIDE
 ) -> Iterator[tuple[Tile, float]]:
     """The tiles of `split` within `core`, each cut into storeys, with the heights of the floors.
 

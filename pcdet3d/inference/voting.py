@@ -12,7 +12,6 @@ from pcdet3d.inference.tiling import EVERYWHERE, Region, storey_tiles
 Network = Callable[[Tensor, Tensor], Tensor]
 
 CONTEXT = 2.0  # metres that a crop may reach beyond its tile
-_TILE_SIDE = 14.0  # metres, that margin included
 _CROPS_PER_TILE = 4  # a tile with no more points than these is not worth halving
 _VOTES_PER_POINT = 3  # on average
 _LEAST_WEIGHT = 1e-3  # of a vote from the very rim of a crop
@@ -48,9 +47,7 @@ def vote(
         Probabilities (M, C) on that device. Rows outside `core` may be NaN.
     """
     votes = None
-    for tile, floor in storey_tiles(
-        points, core, _TILE_SIDE, CONTEXT, _CROPS_PER_TILE * num_points
-    ):
+    for tile, floor in storey_tiles(points, core, CONTEXT, _CROPS_PER_TILE * num_points):
         positions, own_colors = points.take(tile.rows, axis=0), colors.take(tile.rows, axis=0)
         wanted = np.flatnonzero(tile.core.holds(positions))
         positions[:, 2] -= floor

@@ -2,6 +2,7 @@
 
 import argparse
 import sys
+import warnings
 from pathlib import Path
 
 from pcdet3d.errors import InputError
@@ -22,13 +23,19 @@ def main(args: list[str]) -> int:
     failed = 0
     for scan in destinations.scans:
         try:
-            print(predict_file(predictor, scan, frame, destinations), flush=True)
+            with warnings.catch_warnings():
+                warnings.showwarning = _show_warning
+                print(predict_file(predictor, scan, frame, destinations), flush=True)
         except (InputError, OSError) as error:
             print(f"error: {error}", file=sys.stderr)
             failed += 1
     if failed and len(destinations.scans) > 1:
         print(f"error: {failed} of {len(destinations.scans)} scans failed", file=sys.stderr)
     return 1 if failed else 0
+
+
+def _show_warning(message: Warning | str, *place: object, **more: object) -> None:
+    print(f"warning: {message}", file=sys.stderr)
 
 
 def _parser() -> argparse.ArgumentParser:

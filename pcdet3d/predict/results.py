@@ -28,12 +28,12 @@ def predict_file(predictor: Predictor, path: Path, frame: Frame, destinations: D
         summary = f"{np.count_nonzero(result.confidence):,} of {len(scan.points):,} points labelled"
     else:
         io.write_boxes(target, result, path.name)
-        drawn = _best(result, np.count_nonzero(result.scores >= _LEAST_DRAWN_SCORE))
+        drawn = _best(result, int((result.scores >= _LEAST_DRAWN_SCORE).sum()))
         colors = dict(zip(card.classes, card.colors, strict=True))
         title = f"{path.name}, scores from {_LEAST_DRAWN_SCORE}"
         viz.draw_boxes(picture, scan.points, scan.colors, drawn, colors, title)
-        summary = f"{len(result.scores)} boxes ({len(drawn.scores)} from {_LEAST_DRAWN_SCORE})"
-    return f"{path}: {summary} on {predictor.device} -> {target}, {picture}"
+        summary = f"{len(result.scores)} boxes found, {len(drawn.scores)} drawn"
+    return f"{path}: {summary} ({predictor.device}) -> {target}, {picture}"
 
 
 def _best(boxes: io.Boxes, count: int) -> io.Boxes:

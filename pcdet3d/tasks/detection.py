@@ -2,7 +2,7 @@
 
 import math
 from collections.abc import Sequence
-from dataclasses import asdict
+from dataclasses import asdict, replace
 from pathlib import Path
 from typing import Any
 
@@ -17,6 +17,7 @@ from pcdet3d.data.scenes import DetectorInput, Scene
 from pcdet3d.errors import InputError
 from pcdet3d.inference import Detector, ModelCard
 from pcdet3d.inference.checkpoint import with_defaults
+from pcdet3d.inference.tiled_detection import scene_size
 from pcdet3d.metrics import DetectionMetric
 from pcdet3d.models import LODNet
 from pcdet3d.models.lodnet import BoxPredictions, scene_bounds
@@ -76,6 +77,12 @@ class Detection(Task):
     def setup(self, stage: str) -> None:
         if stage == "fit" and self.trainer.max_epochs == self.trainer.max_steps == -1:
             raise InputError("the learning rate needs an end: set trainer.max_epochs or max_steps")
+
+    def on_fit_start(self) -> None:
+        super().on_fit_start()
+        if rooms := getattr(self.trainer.datamodule, "training_rooms", None):  # type: ignore[attr-defined]
+            size = scene_size(room.arrays["points"] for room in rooms)
+            self.card = replace(self.card, scene_size=size)
 
     def load_weights(self, weights: dict[str, Tensor], card: ModelCard, source: Path) -> list[str]:
         self._check_features(DetectorInput(**card.preprocessing), source)

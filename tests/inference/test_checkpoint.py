@@ -15,6 +15,7 @@ FORMAT_1 = {
 
 def test_format_1_is_read_and_written():
     stored = FORMAT_1 | {"label_ids": [4, 65], "colors": [(1, 2, 3), (4, 5, 6)]}
+    stored |= {"scene_size": [5.5, 2.2]}
     checkpoint = {}
     ModelCard.read({"pcdet3d": stored}).write(checkpoint)
     assert checkpoint == {"pcdet3d": stored}

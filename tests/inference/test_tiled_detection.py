@@ -9,7 +9,7 @@ from scipy.cluster.hierarchy import fclusterdata
 from pcdet3d.data.frame import turned
 from pcdet3d.data.scenes import bounding_box
 from pcdet3d.inference import Detections, Detector, Predictor, blocks
-from pcdet3d.inference.tiled_detection import detect_in_tiles
+from pcdet3d.inference.tiled_detection import detect_in_tiles, scene_size
 from tests.tiny_checkpoints import detection_checkpoint
 
 CHAIR = np.array([0.5, 0.7, 0.9])
@@ -52,7 +52,7 @@ def test_a_chair_across_a_tile_border_gets_one_box(x, changes_its_mind):
     points, colors, centers = hall(16, [(x, 3)])
     detector = FindsRed(changes_its_mind)
     found = detect_in_tiles(detector, points, colors)
-    assert len(detector.shown) == detector.boxes == 2, "both tiles see it"
+    assert detector.boxes > 1, "several tiles see it"
     assert_allclose(found.boxes, [[*centers[0], *CHAIR]], atol=1e-3)
 
 
@@ -64,7 +64,7 @@ def test_each_chair_of_two_storeys_gets_one_box(monkeypatch, block_points):
     detector, done = FindsRed(), []
     found = detect_in_tiles(detector, points, np.vstack([colors, colors]), done.append)
     assert_allclose(in_order(found.boxes[:, :3].numpy()), in_order(centers), atol=1e-3)
-    assert (np.max(detector.shown, axis=0) < [10.2, 6.1, 3.1]).all()
+    assert (np.max(detector.shown, axis=0) < [6.2, 6.2, 3.1]).all()
     assert sum(done) == pytest.approx(len(points))
 
 
@@ -74,6 +74,15 @@ def test_strays_are_kept_from_the_detector():
     detector = FindsRed()
     assert len(detect_in_tiles(detector, points, colors).boxes) == 1
     assert_allclose(detector.shown, [[8, 6, 3]], atol=0.05)
+
+
+def test_tiles_resemble_the_training_scenes():
+    points, colors, _ = hall(20, [(4, 3)])
+    low = points[points[:, 2] < 2.2]
+    assert scene_size([low, low / 2, low * [3, 1, 1]]) == pytest.approx([20, 2.2], abs=0.02)
+    detector = FindsRed()
+    detect_in_tiles(detector, points, colors, trained_on=[20, 2.2])
+    assert_allclose(detector.shown, [[20, 6, 2.2]], atol=0.05)
 
 
 @pytest.mark.parametrize("degrees", [-30, 0, 20])

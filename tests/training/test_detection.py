@@ -12,7 +12,7 @@ from pcdet3d.cli import main
 from pcdet3d.data.detection import ScanNet
 from pcdet3d.data.scannet_readers import CLASSES
 from pcdet3d.errors import InputError
-from pcdet3d.inference import Detector
+from pcdet3d.inference import Detector, Predictor
 from pcdet3d.metrics import DetectionMetric
 from pcdet3d.models import LODNet
 from pcdet3d.tasks import Detection
@@ -80,6 +80,7 @@ def test_a_run_learns_and_its_checkpoint_detects(workspace, trained):
     assert found.boxes[0] == pytest.approx(BOXES[["chair", "sofa"].index(label), :6], abs=0.5)
     task = Detection.load_from_checkpoint(trained / "best.ckpt", weights_only=True)
     assert_close(task.network.state_dict(), detector.network.state_dict())
+    assert min(Predictor(trained / "best.ckpt").card.scene_size) > 0.5
 
 
 def test_scoring_repeats_the_runs_own_also_with_an_idle_process(workspace, trained, tmp_path):
