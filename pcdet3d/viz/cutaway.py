@@ -34,7 +34,7 @@ def storey_borders(points: np.ndarray) -> np.ndarray:
         return np.empty(0)
     cells, _ = _plan(points, np.ptp(heights) / 20)
 
-    def footprint(level: int) -> np.ndarray:
+    def footprint(level: np.integer) -> np.ndarray:
         is_level = (points[:, 2] >= heights[level]) & (points[:, 2] <= heights[level + 1])
         return np.unique(cells[is_level])
 
@@ -59,10 +59,11 @@ def in_the_way(points: np.ndarray) -> np.ndarray:
     floor, top = np.percentile(points[:, 2], [1, 99])
     if floor == top:
         return hidden
-    points = (points - np.float32([0, 0, floor])) / np.float32(top - floor)
+    points = (points - np.array([0, 0, floor], np.float32)) / np.float32(top - floor)
     height = _below_ceiling(points)
     hidden = points[:, 2] > height
     hidden[~hidden] = _near_walls(points.compress(~hidden, axis=0), inner_too=height < np.inf)
+    # A cut that leaves next to nothing was not made in a room.
     return hidden if hidden.mean() < 0.9 else np.zeros_like(hidden)
 
 
@@ -80,18 +81,18 @@ def _near_walls(points: np.ndarray, inner_too: bool) -> np.ndarray:
     """Without a ceiling to measure by, what looks like an inner wall may be furniture."""
     heights = points[:, 2] / min(points[:, 2].max(initial=1e-6), 1)
     cells, shape = _plan(points, 1 / _CELLS_PER_HEIGHT)
-    filled = np.zeros((_BANDS, shape[0] * shape[1]), bool)
-    filled[(heights * _BANDS).clip(0, _BANDS - 1).astype(int), cells] = True
-    filled = filled.reshape(_BANDS, *shape)
+    filled = np.zeros((_BANDS, *shape), bool)
+    filled.reshape(_BANDS, -1)[(heights * _BANDS).clip(0, _BANDS - 1).astype(int), cells] = True
     nearby = _widened(filled)
     is_wall = (nearby.sum(axis=0) >= _BANDS - 3) & nearby[-2:].any(axis=0)
     is_open = filled[: _BANDS // 2].any(axis=0) & ~is_wall
-    # The first cells behind a far wall may be the recess of a door or a window.
     behind, before = np.zeros((2, *shape), np.uint8)
-    for step in range(5, 20):
-        behind[:-step, :-step] += is_open[step:, step:]
-        before[step:, step:] += is_open[:-step, :-step]
-    hides = _widened((behind >= 2) & (inner_too | (before < 2))).ravel()[cells]
+    for step in range(5, 20):  # nearer than that may lie the recess of a door or a window
+        for x, y in ((step, step), (step, step // 2), (step // 2, step)):
+            behind[:-x, :-y] += is_open[x:, y:]
+            before[x:, y:] += is_open[:-x, :-y]
+    hides = _widened((behind >= 3) & (inner_too | (before < 3))).ravel()[cells]
+    # Lamps and beams go without taking the furniture below them along.
     return hides & (heights > np.where(is_wall.ravel()[cells], _STUB, 0.7))
 
 

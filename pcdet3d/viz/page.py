@@ -163,7 +163,8 @@ def _xyz(vector: np.ndarray) -> dict[str, Any]:
 
 
 def _plain(text: str) -> str:
-    """Keep plotly from reading tags and links in `text`."""
+    """Short enough to fit, and with nothing that plotly would read as a tag or a link."""
+    text = text if len(text) <= 60 else f"{text[:40]}…{text[-19:]}"
     return escape(text, quote=False)
 
 

@@ -158,8 +158,10 @@ class _Stage:
         sample = sample.take(self._order, axis=1)
         self._origin, self._size, self._yaw = np.zeros(3), 1.0, 0.0
         if len(sample):
-            few = np.random.default_rng(0).integers(len(sample), size=min(len(sample), 30_000))
-            self._origin, self._size = sample[0], np.ptp(sample[few], axis=0).max() or 1
+            few = np.random.default_rng(0).choice(
+                len(sample), min(len(sample), 30_000), replace=False
+            )
+            self._origin, self._size = sample[0], max(np.ptp(axis) for axis in sample.T) or 1
             few_labels = np.zeros(len(few)) if labels is None else labels[self.rows[few]]
             self._yaw = _best_yaw(self._placed(sample[few]), few_labels)
         self.points = self._placed(sample)

@@ -6,6 +6,8 @@ but it needs only OpenGL, where the newer one needs Vulkan.
 
 import os
 import sys
+from contextlib import redirect_stdout
+from io import StringIO
 from typing import Any
 
 import numpy as np
@@ -37,7 +39,12 @@ def show(scene: Scene) -> None:
     from open3d.visualization import VisualizerWithKeyCallback
 
     viewer = VisualizerWithKeyCallback()
-    if not viewer.create_window(scene.title.encode(errors="replace").decode(), _WIDTH, _HEIGHT):
+    title = scene.title.encode(errors="replace").decode()
+    with redirect_stdout(StringIO()) as log:
+        is_open = viewer.create_window(title, _WIDTH, _HEIGHT)
+    # On a dead display Open3D goes on without a window, for ever, and only its log says so.
+    if not is_open or "offscreen" in log.getvalue():
+        viewer.destroy_window()
         raise InputError(f"Open3D cannot open a window on this display. {_ADVICE}")
     viewer.get_render_option().mesh_show_back_face = True
     center, pixel = _framing(scene)
@@ -128,5 +135,5 @@ def _card(image: Image.Image, foot: np.ndarray, pixel: float) -> Any:
     card = geometry.TriangleMesh(utility.Vector3dVector(corners), utility.Vector3iVector(triangles))
     card.triangle_uvs = utility.Vector2dVector(square[np.ravel(triangles)])
     card.triangle_material_ids = utility.IntVector([0, 0])
-    card.textures = [geometry.Image(np.array(image.convert("RGBA")))]
+    card.textures = [geometry.Image(np.array(image.convert("RGBA")).data)]
     return card

@@ -3,6 +3,8 @@ import sys
 
 import numpy as np
 import pytest
+from hypothesis import given, settings
+from hypothesis import strategies as st
 from PIL import Image
 
 from pcdet3d.data.frame import turned
@@ -10,6 +12,7 @@ from pcdet3d.io import Boxes
 from pcdet3d.viz import draw_boxes, draw_labels
 from pcdet3d.viz.lettering import caption_image, fitted, font
 from pcdet3d.viz.picture import HEADER, VIEW_WIDTH
+from pcdet3d.viz.scene import labelled_scene
 
 # Pure hues, which shading cannot turn into each other.
 MAGENTA, GREEN, BLUE, RED = (255, 0, 255), (0, 255, 0), (0, 0, 255), (255, 0, 0)
@@ -102,6 +105,20 @@ def test_every_storey_is_seen(draw, room):
 )
 def test_points_that_make_no_room_are_seen(draw, points):
     assert where(draw(points, np.full(len(points), 40))[0], RED).sum() >= 25
+
+
+@settings(max_examples=25)
+@given(
+    st.sampled_from([1, 2, 32, 2500]),
+    st.tuples(*[st.sampled_from([0, 1e-6, 1, 1e6])] * 3),
+    st.sampled_from([1, 3, 1000]),
+)
+def test_a_cloud_of_any_shape_leaves_something_to_see(count, extent, steps):
+    points = np.random.default_rng(0).integers(steps, size=(count, 3)) * np.array(extent)
+    scene = labelled_scene(points, np.full(count, 7), CLASSES, COLORS, "", "z", count)
+    assert np.isfinite(scene.points).all()
+    assert np.count_nonzero(~scene.is_cut) >= count / 10
+    assert [(entry.name, entry.amount) for entry in scene.legend] == [("unlabelled", "100%")]
 
 
 def test_a_scan_without_a_finite_point_gives_an_empty_picture(draw):

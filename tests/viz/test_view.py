@@ -3,6 +3,7 @@ import json
 import re
 import sys
 from pathlib import Path
+from unittest.mock import MagicMock
 
 import numpy as np
 import pytest
@@ -136,3 +137,15 @@ def test_without_a_display_or_open3d_the_message_points_to_html(monkeypatch):
     monkeypatch.setenv("DISPLAY", "unused")
     with pytest.raises(InputError, match=r"Open3D cannot be imported.*--html"):
         main(["room.ply"])
+
+
+def test_a_viewer_that_goes_on_without_a_window_is_stopped(monkeypatch):
+    open3d = MagicMock()
+    viewer = open3d.visualization.VisualizerWithKeyCallback()
+    viewer.create_window = lambda *_: not print("falling back to EGL offscreen rendering")
+    monkeypatch.setitem(sys.modules, "open3d", open3d)
+    monkeypatch.setitem(sys.modules, "open3d.visualization", open3d.visualization)
+    monkeypatch.setenv("DISPLAY", "unused")
+    with pytest.raises(InputError, match=r"cannot open a window.*--html"):
+        main(["room.ply"])
+    viewer.run.assert_not_called()
