@@ -36,6 +36,7 @@ def require_viewer() -> None:
 
 def show(scene: Scene) -> None:
     """Return once the window has been closed."""
+    from open3d.geometry import AxisAlignedBoundingBox
     from open3d.visualization import VisualizerWithKeyCallback
 
     viewer = VisualizerWithKeyCallback()
@@ -48,9 +49,12 @@ def show(scene: Scene) -> None:
         raise InputError(f"Open3D cannot open a window on this display. {_ADVICE}")
     viewer.get_render_option().mesh_show_back_face = True
     center, pixel = _framing(scene)
-    viewer.get_render_option().point_size = np.clip(dot_size(scene.points) / pixel, 2, 9)
+    viewer.get_render_option().point_size = np.clip(dot_size(scene.points) / pixel or 9, 2, 9)
     for geometry in [_cloud(scene, ~scene.is_cut), *_boxes(scene), *_cards(scene, center, pixel)]:
         viewer.add_geometry(geometry)
+    room = AxisAlignedBoundingBox(*scene.bounds())  # gives even a single point a size to zoom by
+    viewer.add_geometry(room)
+    viewer.remove_geometry(room, reset_bounding_box=False)
     _aim(viewer.get_view_control(), center, pixel)
     print(f"{scene.subtitle}. Drag to turn, Ctrl-drag to move, scroll to zoom, Q to close.")
     if scene.is_cut.any():
@@ -116,7 +120,7 @@ def _boxes(scene: Scene) -> list[Any]:
 
 
 def _cards(scene: Scene, center: np.ndarray, pixel: float) -> list[Any]:
-    cards = [(caption_image(text), place - (0, 0, 20 * pixel)) for place, text in scene.signs]
+    cards = [(caption_image(text), place - (0, 45 * pixel, 0)) for place, text in scene.signs]
     for box in scene.boxes[:MOST_CAPTIONS]:
         cards.append((caption_image(box.caption, box.entry.color), box.top))
     if scene.legend:

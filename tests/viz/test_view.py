@@ -144,6 +144,7 @@ def test_a_viewer_that_goes_on_without_a_window_is_stopped(monkeypatch):
     viewer = open3d.visualization.VisualizerWithKeyCallback()
     viewer.create_window = lambda *_: not print("falling back to EGL offscreen rendering")
     monkeypatch.setitem(sys.modules, "open3d", open3d)
+    monkeypatch.setitem(sys.modules, "open3d.geometry", open3d.geometry)
     monkeypatch.setitem(sys.modules, "open3d.visualization", open3d.visualization)
     monkeypatch.setenv("DISPLAY", "unused")
     with pytest.raises(InputError, match=r"cannot open a window.*--html"):
