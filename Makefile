@@ -37,6 +37,5 @@ gpu-check:
 	PYTHON=$(PYTHON) RESULTS=$(RESULTS) bash .ci/gpu-check
 
 gpu-wheels:
-	$(PYTHON) -m pip wheel --wheel-dir .whl --no-deps 'antlr4-python3-runtime==4.9.*' \
-		docstring-parser 'jsonargparse<5' omegaconf platformdirs plyfile typeshed-client \
-		importlib-resources
+	$(PYTHON) -m pip wheel --wheel-dir .whl --no-deps \
+		docstring-parser 'jsonargparse<5' omegaconf platformdirs plyfile typeshed-client

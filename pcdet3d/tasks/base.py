@@ -84,6 +84,12 @@ class Task(LightningModule):
             weights, heads = weights | fresh, sorted({key.split(".")[0] for key in fresh})
         new = ", ".join(heads + self.load_weights(weights, card, path)) or "nothing"
         log.info("Starting from %s, with new weights for %s", path, new)
+        changed = [f"{k} {v}" for k, v in card.network.items() if self.card.network.get(k) != v]
+        if changed:
+            log.info("Unlike this run, it was trained with %s", ", ".join(changed))
+        data = self.trainer.datamodule  # type: ignore[attr-defined]
+        if split := checkpoint.get(type(data).__qualname__):  # its rooms are no longer unseen
+            data.load_state_dict(split)
         if heads:
             log.info(
                 "It has other classes (%s), so all but the heads is kept", ", ".join(card.classes)

@@ -70,3 +70,12 @@ def test_two_processes_train(workspace, tmp_path):
     result = subprocess.run([sys.executable, "-m", "pcdet3d", *arguments], capture_output=True)
     assert result.returncode == 0, result.stderr.decode()
     assert torch.load(tmp_path / "version_0/last.ckpt")["global_step"] == 4
+
+
+def test_fine_tuning_names_seen_rooms_and_other_settings(workspace, trained, tmp_path, capsys):
+    start = ["--model.pretrained", trained / "last.ckpt", "--model.nested=false"]
+    changes = ["--model.neighbors=8", "--data.val_rooms=Area_1/*"]
+    workspace.run("fit", tmp_path, "--trainer.max_steps=1", *start, *changes)
+    messages = capsys.readouterr().err
+    assert "it was trained with neighbors 16" in messages
+    assert "trained on 1 of these rooms, such as Area_1/office_1" in messages
