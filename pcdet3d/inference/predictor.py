@@ -62,7 +62,7 @@ class Predictor:
             scan: A path, an `io.Scan`, an Open3D cloud, or an array `(N, 3)`, or `(N, 6)` with
                 colours after the coordinates.
             colors: `(N, 3)` up to 1, 255 or 65535, in place of the scan's own.
-            units: Of the coordinates. Undeclared ones are metres, unless the height belies that.
+            units: Of the coordinates. By default those that the file states, or else metres.
             up: The axis that points up.
             name: What messages call the scan.
             progress: Whether to show a progress bar.
@@ -73,6 +73,8 @@ class Predictor:
         frame = Frame(units, up)
         if isinstance(scan, str | PathLike):
             name, scan = name or str(scan), io.read_scan(Path(scan).expanduser())
+        if isinstance(scan, io.Scan):
+            frame = frame.of(scan)
         name = name or "the scan"
         points, colors = _arrays(scan, colors, name)
         frame.check(points, name)

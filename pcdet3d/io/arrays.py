@@ -8,7 +8,6 @@ from pathlib import Path
 from typing import Any
 
 import numpy as np
-import torch
 
 from pcdet3d.errors import InputError
 
@@ -55,6 +54,8 @@ def read_pickled_arrays(path: Path) -> Any:
 
 def read_torch_arrays(path: Path) -> Any:
     """Read lists, dictionaries and namespaces of arrays and tensors written by `torch.save`."""
+    import torch  # here, so that reading and drawing scans need not wait for it
+
     allowed: list[Any] = [(part, name) for name, part in _ARRAY_PARTS.items()]
     with (
         _reading(path),

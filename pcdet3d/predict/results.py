@@ -8,8 +8,7 @@ from pcdet3d import io, viz
 from pcdet3d.data.frame import Frame
 from pcdet3d.inference import Labels, Predictor
 from pcdet3d.predict.destinations import Destinations
-
-_LEAST_DRAWN_SCORE = 0.3  # the many weaker boxes count for a benchmark, but would bury a picture
+from pcdet3d.viz.scene import LEAST_SCORE
 
 
 def predict_file(predictor: Predictor, path: Path, frame: Frame, destinations: Destinations) -> str:
@@ -28,9 +27,9 @@ def predict_file(predictor: Predictor, path: Path, frame: Frame, destinations: D
         summary = f"{np.count_nonzero(result.confidence):,} of {len(scan.points):,} points labelled"
     else:
         io.write_boxes(target, result, path.name)
-        drawn = _best(result, int((result.scores >= _LEAST_DRAWN_SCORE).sum()))
+        drawn = _best(result, int((result.scores >= LEAST_SCORE).sum()))
         colors = dict(zip(card.classes, card.colors, strict=True))
-        title = f"{path.name}, scores from {_LEAST_DRAWN_SCORE}"
+        title = f"{path.name}, scores from {LEAST_SCORE}"
         viz.draw_boxes(picture, scan.points, scan.colors, drawn, colors, title)
         summary = f"{len(result.scores)} boxes found, {len(drawn.scores)} drawn"
     return f"{path}: {summary} ({predictor.device}) -> {target}, {picture}"

@@ -5,6 +5,7 @@ from numpy.testing import assert_allclose, assert_array_equal
 from pcdet3d.data.frame import turned
 from pcdet3d.errors import InputError
 from pcdet3d.inference import Predictor, blocks
+from pcdet3d.io import Scan
 from tests.tiny_checkpoints import detection_checkpoint, segmentation_checkpoint, tiny_scan
 
 FAR = np.array([500_000, 4_500_000, 100])
@@ -80,6 +81,10 @@ def test_a_scan_without_colour_or_with_only_one(segment, labelled):
     plain = segment(POINTS)
     assert (plain.labels != labelled.labels).any()
     assert_same_labels(segment(POINTS, np.full_like(COLORS, 255)), plain)
+
+
+def test_the_units_that_a_file_states_are_used(segment, labelled):
+    assert_same_labels(segment(Scan(POINTS / 0.3048, COLORS, units="ft")), labelled)
 
 
 def test_millimetres(segment, labelled, detect, found):

@@ -158,5 +158,8 @@ def test_accents_have_their_own_shapes_and_long_names_fit():
 
 
 def test_drawing_imports_nothing_heavy():
-    code = "import sys, pcdet3d.viz; print({'open3d', 'matplotlib', 'plotly'} & set(sys.modules))"
-    assert subprocess.check_output([sys.executable, "-c", code], text=True).strip() == "set()"
+    code = "import sys, pcdet3d.viz; print({*sys.modules} & {*sys.argv[1:]})"
+    heavy = ["open3d", "matplotlib", "plotly", "torch"]
+    assert (
+        subprocess.check_output([sys.executable, "-c", code, *heavy], text=True).strip() == "set()"
+    )
