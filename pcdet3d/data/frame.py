@@ -3,15 +3,13 @@
 import math
 import warnings
 from dataclasses import dataclass
-from typing import Literal
 
 import numpy as np
 
 from pcdet3d.errors import InputError, InputWarning
 from pcdet3d.io.boxes import Axis, Boxes
-from pcdet3d.io.scan import Scan
+from pcdet3d.io.scan import Scan, Units
 
-Units = Literal["m", "cm", "mm", "ft", "in"]
 METRES = {"m": 1.0, "cm": 0.01, "mm": 0.001, "ft": 0.3048, "in": 0.0254}
 # The scan's axes that become x, y and z, and their signs. Each is a rotation, so yaws carry over.
 _AXES = {"z": ([0, 1, 2], [1, 1, 1]), "y": ([0, 2, 1], [1, -1, 1]), "x": ([1, 2, 0], [1, 1, 1])}
@@ -47,7 +45,8 @@ class Frame:
 
     def check(self, points: np.ndarray, source: object, option: str = "--units") -> None:
         """Refuse `points` (N, 3), in the scan's own frame, that cannot be in undeclared metres."""
-        heights = _sample(points)[:, "xyz".index(self.up)]
+        sample = _sample(points)
+        heights = sample[sample.any(axis=1), "xyz".index(self.up)]  # 0 0 0 is a scanner's no-return
         if self.units is not None or not len(heights):
             return
         height = np.ptp(np.percentile(heights, [0.5, 99.5]))

@@ -29,7 +29,7 @@ def read(path: Path) -> Scan:
     with path.open(encoding="utf-8-sig", errors="replace") as file:
         lines = list(islice(iter(lambda: file.readline(_LONGEST_LINE), ""), _FIRST_LINES))
         if any("\0" in line for line in lines):
-            raise InputError("is binary, or text in UTF-16: save it as UTF-8 or as plain CSV")
+            raise InputError("is binary, or text in UTF-16: save it as UTF-8")
         preamble = Preamble.of(lines)
         file.seek(0)
         for _ in preamble.lines:
@@ -39,15 +39,19 @@ def read(path: Path) -> Scan:
         if is_pts:  # each of its scans follows a line with its number of points
             parser.counts = [int(line) for line in preamble.lines if line.strip().isdecimal()]
         columns = parser.read(file, len(preamble.lines) + 1)
+    texts = ("".join(values) for values in columns.values() if values.dtype == TEXT)
+    if any("\ufffd" in text for text in (*columns, *texts)):  # a title is not kept, so it may
+        raise InputError("has text that is not UTF-8: save it as UTF-8, in Excel as 'CSV UTF-8'")
     size = len(columns[parser.together[0]])
-    if parser.counts and sum(parser.counts) != size:
-        raise InputError(f"announces {sum(parser.counts)} points but holds {size}: is it cut off?")
+    counts = parser.counts or ([int(preamble.lines[-1])] if preamble.announces_size else [])
+    if counts and sum(counts) != size:
+        raise InputError(f"announces {sum(counts)} points but holds {size}: is it cut off?")
     columns = {name: values for name, values in columns.items() if not _is_padding(name, values)}
     if preamble.names is None:
         start, values = list(columns).index(parser.together[0]), list(columns.values())
         names = _PTS_NAMES.get(len(values)) if is_pts and start == 0 else None
         columns = dict(zip(names or name_columns(values, start, _ADVICE), values, strict=True))
-    return Scan.from_columns(columns, header=preamble)
+    return Scan.from_columns(columns, header=preamble, units=preamble.units)
 
 
 def write(scan: Scan, labels: Labels, file: BinaryIO, suffix: str) -> None:

@@ -7,10 +7,13 @@ from dataclasses import dataclass
 from typing import Self
 
 from pcdet3d.errors import InputError
-from pcdet3d.io.scan import UNIT_IN_NAME, coordinate_names
-from pcdet3d.io.table import COMMENT_MARKS, NUMBER, Dialect, is_row
+from pcdet3d.io.scan import UNIT_IN_NAME, Units, coordinate_names
+from pcdet3d.io.table import COMMENT_MARKS, NUMBER, Dialect, is_named_row, is_row
 
 _SEPARATORS = ";,\t| "  # in the order in which they win a tie
+_UNIT_OF_X = re.compile(r"\b(?:x|easting)\s*[\[(]\s*(\w+)\s*[])]", re.I)
+_UNITS: dict[str, Units] = {"m": "m", "cm": "cm", "mm": "mm", "ft": "ft", "in": "in"}
+_UNITS |= {"feet": "ft", "usft": "ft", "inch": "in", "inches": "in"}
 _SPACED_DIGITS = re.compile(r"-?\d{1,3}(\s\d{3})+([.,]\d+)?")
 
 
@@ -24,6 +27,17 @@ class Preamble:
     names: list[str] | None  # of the columns
     mark: str = ""  # what makes the header a comment, such as CloudCompare's //
 
+    @property
+    def units(self) -> Units | None:
+        """Those in the header, as in `X (ft)`."""
+        stated = _UNIT_OF_X.findall("".join(self.lines)) if self.names else []
+        return _UNITS.get(stated[-1].lower()) if stated else None
+
+    @property
+    def announces_size(self) -> bool:
+        """CloudCompare can write the number of points under its header."""
+        return self.mark == "//" and self.lines[-1].strip().isdecimal()
+
     @classmethod
     def of(cls, lines: Sequence[str]) -> Self:
         for number, line in enumerate(lines, start=1):
@@ -35,7 +49,13 @@ class Preamble:
                 )
         dialect, rows = _dialect_and_rows(lines)
         width = len(rows[0])
-        start = next(n for n, line in enumerate(lines) if _is_data(line, dialect, width))
+        has_names = not NUMBER.fullmatch(rows[0][0])
+        start = next(
+            number
+            for number, line in enumerate(lines)
+            if _is_data(line, dialect, width)
+            or (has_names and line.strip() and is_named_row(dialect.cells(line), width))
+        )
         before = lines[:start]
         for line in reversed(before):
             mark = next(filter(line.startswith, COMMENT_MARKS), "")

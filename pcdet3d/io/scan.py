@@ -24,6 +24,7 @@ _COLOR_NAMES = [
     ("r", "g", "b"),
     ("rf", "gf", "bf"),  # CloudCompare's, from 0 to 1
 ]
+Units = Literal["m", "cm", "mm", "ft", "in"]
 UNIT_IN_NAME = re.compile(r"\s*(\[[^]]*]|\([^)]*\))")
 
 
@@ -38,7 +39,7 @@ class Scan:
     # What it takes to write the file again without loss:
     stored: Columns = field(default_factory=dict, repr=False)  # in the file's names and types
     header: Any = field(default=None, repr=False)  # each format has its own
-    units: Literal["ft"] | None = None  # if the file says that they are not metres
+    units: Units | None = None  # if the file states them
 
     @classmethod
     def from_columns(cls, columns: Columns, **details: Any) -> Self:

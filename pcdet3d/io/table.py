@@ -106,7 +106,15 @@ class Parser:
             return None
 
     def _tidy(self, content: bytes) -> bytes:
-        content = _NO_ROW.sub(b"", b"\n" + content + b"\n")
+        def unless_named(found: re.Match[bytes]) -> bytes:
+            line = found[0].decode().strip()
+            is_point = (
+                has_names and line and is_named_row(self.dialect.cells(line), len(self.types))
+            )
+            return found[0] if is_point else b""
+
+        has_names = next(iter(self.types.values())) == TEXT
+        content = _NO_ROW.sub(unless_named, b"\n" + content + b"\n")
         if self.counts is not None:
             self.counts += [int(count) for count in _COUNT.findall(content)]
             content = _COUNT.sub(b"", content)
@@ -126,8 +134,9 @@ class Parser:
 
     def _typed(self, name: str, values: np.ndarray) -> np.ndarray:
         kind = self.types[name]
-        if name in self.whole and len(values) and np.abs(values).max() < 2**31:
-            kind = np.dtype(np.int32) if (values == np.rint(values)).all() else kind
+        if name in self.whole and len(values) and (values == np.rint(values)).all():
+            largest = np.abs(values).max()
+            kind = np.dtype(np.int32 if largest < 2**31 else np.int64 if largest < 2**53 else kind)
         with np.errstate(all="ignore"):
             typed = values.astype(kind)
         if kind.kind in "iu" and (typed != values).any():
@@ -161,6 +170,11 @@ class Parser:
 def is_row(line: str) -> bool:
     """Whether a line is more than a comment or a spreadsheet's empty row."""
     return not _NO_ROW.match(f"\n{line}\n".encode())
+
+
+def is_named_row(cells: Sequence[str], width: int) -> bool:
+    """Where rows begin with a name, one such as `#5` starts a point and not a comment."""
+    return len(cells) == width and sum(bool(NUMBER.fullmatch(cell)) for cell in cells[1:]) >= 3
 
 
 def write_rows(file: BinaryIO, columns: Columns, dialect: Dialect) -> None:

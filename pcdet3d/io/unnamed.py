@@ -45,7 +45,8 @@ def name_columns(columns: Sequence[np.ndarray], start: int, advice: str) -> list
 
 
 def _counts_rows(column: np.ndarray) -> bool:
-    return len(column) > 3 and column[0] % 1 == 0 and bool((np.diff(column) == 1).all())
+    """Point numbers may have gaps, where points were deleted."""
+    return len(column) > 3 and bool((column % 1 == 0).all() and (np.diff(column) > 0).all())
 
 
 def _are_normals(triple: np.ndarray) -> bool:

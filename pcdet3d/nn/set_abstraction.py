@@ -2,7 +2,7 @@
 
 from collections.abc import Sequence
 from itertools import pairwise
-from typing import NamedTuple
+from typing import NamedTuple, cast
 
 import torch
 from torch import Tensor, nn
@@ -84,7 +84,7 @@ class SetAbstraction(nn.Module):
         inputs = points if features is None else torch.cat([points, features], dim=2)
         # Not as a decorator, which would have every program import the compiler.
         pool = torch.compiler.disable(pooled_mlp) if torch.compiler.is_compiling() else pooled_mlp
-        pooled = pool(list(self.mlp), inputs, centers, ball, self.radius)
+        pooled = pool(cast(list[Pointwise], list(self.mlp)), inputs, centers, ball, self.radius)
         return Abstraction(centers, pooled, center_lengths)
 
     def _sample_centers(

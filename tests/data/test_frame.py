@@ -51,3 +51,13 @@ def test_walls_are_found(degrees):
 @pytest.mark.parametrize("points", [np.empty((0, 3)), np.ones((1, 3)), np.ones((9, 3))])
 def test_too_few_points_are_not_turned(points):
     assert wall_yaw(points) == 0
+
+
+@pytest.mark.filterwarnings("error")
+def test_rows_without_a_return_are_no_height():
+    points = np.random.default_rng(0).uniform(400, 403, (100, 3))
+    points[::5] = 0
+    Frame().check(points, "a.ply")
+    points[::5] = 1
+    with pytest.raises(InputError, match="units high"):
+        Frame().check(points, "a.ply")

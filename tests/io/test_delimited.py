@@ -124,6 +124,9 @@ def test_pts_may_hold_several_scans(read):
         (text_of(np.arange(12), POINTS), "column 1 may be x or the point's number"),
         (text_of(POINTS, COLORS, COLORS[::-1, 0]), "colours may be columns 4 to 6 or 5 to 7"),
         ("1 2 3\n".encode("utf-16"), "UTF-16"),
+        (text_of(np.r_[:5, 9:16], POINTS), "column 1 may be x or the point's number"),
+        ("x,y,z,room\n1,2,3,Büro\n".encode("cp1252"), "not UTF-8"),
+        ("//X Y Z\n9\n1 2 3\n4 5 6\n", "announces 9 points but holds 2"),
     ],
 )
 def test_faults_and_ambiguities_are_named(read, content, message):
@@ -140,3 +143,27 @@ def test_blocks_keep_the_order_and_the_line_numbers(read, monkeypatch):
     assert_array_equal(scan.fields["column_4"], intensity)
     with pytest.raises(InputError, match="line 402 has 2 values"):
         read("title\n" + text_of(points) + "1 2\n")
+
+
+def test_a_name_may_look_like_a_comment(read):
+    scan = read("name,x,y,z,i\n#1,1,2,3,7\nb,4,5,6,\n# a note\n#3,7,8,9,7\n", ".csv")
+    assert scan.fields["name"].tolist() == ["#1", "b", "#3"]
+
+
+@pytest.mark.parametrize(
+    ("header", "units"),
+    [("X (ft),Y (ft),Z (ft)", "ft"), ("x[mm],y[mm],z[mm]", "mm"), ("x,y,z", None)],
+)
+def test_units_in_the_header(read, header, units):
+    assert read(f"{header}\n1,2,3\n", ".csv").units == units
+
+
+def test_long_integers_stay_integers(read, tmp_path):
+    write_labelled(
+        read("x,y,z,t\n1,2,3,100000000000001\n", ".csv"), tmp_path / "b.csv", [4], [1], {}
+    )
+    assert ",100000000000001," in (tmp_path / "b.csv").read_text()
+
+
+def test_a_title_need_not_be_utf_8(read):
+    assert read("Büro\nx,y,z\n1,2,3\n".encode("cp1252"), ".csv").points.tolist() == [[1, 2, 3]]
