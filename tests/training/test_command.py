@@ -136,7 +136,7 @@ def test_optimiser_schedule_and_ablations_are_settings(workspace, tmp_path):
         ("fit", "--trainer.sync_batchnorm=true", "not supported"),
         ("fit", "--trainer.precision=bf16-true", "use bf16-mixed"),
         ("fit", "--trainer.max_time=10m", "DD:HH:MM:SS"),
-        ("fit", "--config=mdnn_dmeo", "mdnn_demo, mdnn_s3dis"),
+        ("fit", "--config=mdnn_dmeo", "mdnn_demo, mdnn_folder, mdnn_s3dis"),
         ("fit", "--ckpt_path=last", "No such file or directory: 'last'"),
         ("test", "--seed_everything=0", "test needs trained weights"),
         ("crossval", "--folds=Area_9/*", "matches none"),
