@@ -54,7 +54,7 @@ class GridRoom(NamedTuple):
     def pack(cls, grid: Room, nearest: np.ndarray, full_labels: np.ndarray) -> "GridRoom":
         """Bring an already subsampled room into the frame and the types listed above."""
         origin = grid.points.min(axis=0)
-        origin[2] = np.percentile(grid.points[:, 2], 1)  # a few stray points lie below most floors
+        origin[2] = floor_height(grid.points[:, 2])
         return cls(
             (grid.points - origin).astype(np.float32),
             grid.colors.round().astype(np.uint8),
@@ -70,6 +70,11 @@ class RoomSource(NamedTuple):
     name: str
     files: Sequence[Path]  # all that `read` depends on
     read: Callable[[], Room | GridRoom]
+
+
+def floor_height(heights: np.ndarray) -> float:
+    """A room's floor, among its points' `heights` (N,): a few strays lie below most floors."""
+    return float(np.percentile(heights, 1))
 
 
 def checked_labels(source: object, labels: np.ndarray, num_classes: int) -> np.ndarray:

@@ -5,6 +5,8 @@ from typing import NamedTuple
 
 import numpy as np
 
+from pcdet3d.data.rooms import floor_height
+
 # Lengths are in metres.
 _COLUMN = 0.25  # the side of the upright columns in which headroom is measured
 _SURFACE = 0.15  # the thickness of a scanned surface
@@ -35,13 +37,13 @@ def find_storeys(points: np.ndarray) -> list[Storey]:
     sizes = _level_sizes(heights)
     lowest = np.argmax(sizes >= _LARGE * sizes.max())
     ground = heights[lowest] if lowest <= _MOST_BENEATH * len(heights) else heights[0]
-    floors, bottoms = [_floor_height(heights[heights >= ground - _SURFACE])], [-np.inf]
+    floors, bottoms = [floor_height(heights[heights >= ground - _SURFACE])], [-np.inf]
     if heights[-1] - floors[0] > 1.5 * _HEADROOM:
         for level in _standing_levels(points.astype(np.float64), sizes.max()):
             if level > floors[-1] + _HEADROOM:
                 bottoms.append(level - _SURFACE / 2)
                 floors.append(
-                    _floor_height(heights[(heights >= bottoms[-1]) & (heights < level + 3)])
+                    floor_height(heights[(heights >= bottoms[-1]) & (heights < level + 3)])
                 )
     spans = pairwise([*bottoms, np.inf])
     return [Storey(*span, floor) for span, floor in zip(spans, floors, strict=True)]
@@ -104,7 +106,3 @@ def _levels(heights: np.ndarray, least: float) -> list[float]:
 
 def _count_at(level: float, heights: np.ndarray) -> int:
     return int(np.count_nonzero(np.abs(heights - level) <= _SURFACE / 2))
-
-
-def _floor_height(heights: np.ndarray) -> float:
-    return float(np.percentile(heights, 1))  # as training measures a room's
