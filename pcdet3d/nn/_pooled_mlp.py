@@ -25,7 +25,7 @@ from pcdet3d.nn.pointwise import Pointwise
 from pcdet3d.nn.standard import linear, outer_sum
 from pcdet3d.ops._dtypes import compute_dtype
 from pcdet3d.ops._library import native
-from pcdet3d.ops._normalization import kernel_arguments
+from pcdet3d.ops._normalization import update_running
 
 # Values in a chunk's widest activation: what fits a CPU's cache, and what keeps a GPU busy.
 _CPU_CHUNK, _GPU_CHUNK = 1 << 20, 1 << 25
@@ -168,8 +168,7 @@ def _folded_norm(
         exact = weight.double()
         mean, variance = exact @ moments[0], (exact @ moments[1] * exact).sum(dim=1).clamp_min(0)
         unbiased = variance * count / (count - 1).clamp_min(1)
-        statistics = torch.stack([count.expand_as(mean), mean, variance, unbiased]).detach()
-        kernel_arguments(norm, lambda: statistics)
+        update_running(norm, count, mean.detach(), unbiased.detach())
     scale = norm.weight * (variance + norm.eps).rsqrt()
     return scale.to(weight.dtype), (norm.bias - scale * mean).to(weight.dtype)
 

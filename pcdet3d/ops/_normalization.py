@@ -34,11 +34,16 @@ def kernel_arguments(
     count, mean, variance = None, norm.running_mean, norm.running_var
     if norm.training:
         count, mean, variance, unbiased = batch_moments().unbind()
-        dtype = norm.running_mean.dtype
-        step = (count.sign() * norm.momentum).to(dtype)  # none for an empty batch
-        norm.running_mean.lerp_(mean.to(dtype), step)
-        norm.running_var.lerp_(unbiased.to(dtype), step)
+        update_running(norm, count, mean, unbiased)
     return norm.weight, norm.bias, mean, variance, norm.eps, norm.negative_slope, count
+
+
+def update_running(norm: Normalization, count: Tensor, mean: Tensor, unbiased: Tensor) -> None:
+    """Blend a batch's detached mean and unbiased variance `(C,)` into the running statistics."""
+    dtype = norm.running_mean.dtype
+    step = (count.sign() * norm.momentum).to(dtype)  # none for an empty batch
+    norm.running_mean.lerp_(mean.to(dtype), step)
+    norm.running_var.lerp_(unbiased.to(dtype), step)
 
 
 def gradient_averages(sums: Tensor, count: Tensor | None) -> Tensor:
